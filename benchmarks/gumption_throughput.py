@@ -1,0 +1,55 @@
+"""Steps per second of gumption, through `train`: BACKEND ALGO STEPS."""
+
+import json
+import sys
+import tempfile
+import time
+from typing import Any
+
+from workloads import WORKLOADS
+
+import gumption
+
+
+def settings(algo: str) -> dict[str, Any]:
+    work = WORKLOADS[algo]
+    names = ("num_envs", "batch_size", "hidden", "learning_rate", "rollout_steps")
+    shared = {name: getattr(work, name) for name in names}
+    if algo == "ppo":
+        return shared | {"epochs": work.epochs}
+    return shared | {
+        "train_every": work.rollout_steps,
+        "warmup_steps": work.warmup_steps,
+        "replay_size": work.replay_size,
+        "n_steps": 1,
+    }
+
+
+def main(backend: str, algo: str, steps: int, **changes: Any) -> None:
+    work = WORKLOADS[algo]
+    marks: list[tuple[float, gumption.Report]] = []
+    train = gumption.train  # the imports happen here
+    ready = time.time()
+    with tempfile.TemporaryDirectory() as folder:
+        train(
+            work.env,
+            algo=algo,
+            backend=backend,
+            steps=work.warmup_steps + steps,
+            eval_episodes=0,
+            out=folder,
+            progress=False,
+            on_report=lambda report: marks.append((time.time(), report)),
+            **settings(algo) | changes,
+        )
+    warm, first = next(mark for mark in marks if mark[1].updates)
+    end, last = marks[-1]
+    updates_per_step = (last.updates - first.updates) / (last.steps - first.steps)
+    assert updates_per_step == work.updates_per_step, updates_per_step
+    speed = (last.steps - first.steps) / (end - warm)
+    print(json.dumps({"ready": ready, "warm": warm, "steps_per_second": speed}))
+
+
+if __name__ == "__main__":
+    changes = dict(pair.split("=") for pair in sys.argv[4:])
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), **changes)

@@ -1,0 +1,52 @@
+"""Deep reinforcement learning on JAX: one call from a simulator to a good policy."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gumption.api.evaluating import eval as eval
+    from gumption.api.listing import list as list
+    from gumption.api.loading import load as load
+    from gumption.api.results import Evaluation as Evaluation
+    from gumption.api.results import Run as Run
+    from gumption.api.resuming import resume as resume
+    from gumption.api.training import train as train
+    from gumption.core.errors import GumptionError as GumptionError
+    from gumption.core.errors import InputError as InputError
+    from gumption.core.errors import Stopped as Stopped
+    from gumption.core.protocols import Agent as Agent
+    from gumption.core.protocols import CompiledEnv as CompiledEnv
+    from gumption.run.loop import Report as Report
+    from gumption.run.policy import Policy as Policy
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `--help` and worker processes never wait for JAX.
+_HOMES = {
+    "train": "api.training",
+    "resume": "api.resuming",
+    "eval": "api.evaluating",
+    "list": "api.listing",
+    "load": "api.loading",
+    "Run": "api.results",
+    "Evaluation": "api.results",
+    "Policy": "run.policy",
+    "Report": "run.loop",
+    "Agent": "core.protocols",
+    "CompiledEnv": "core.protocols",
+    "GumptionError": "core.errors",
+    "InputError": "core.errors",
+    "Stopped": "core.errors",
+}
+# A star import must not replace Python's own `eval` and `list`.
+__all__ = [name for name in _HOMES if name not in ("eval", "list")]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gumption' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"gumption.{_HOMES[name]}"), name)
+
+
+def __dir__() -> Any:
+    return [*_HOMES, "__version__"]

@@ -1,0 +1,3 @@
+from gumption.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Off-policy methods that train an actor to climb a learned critic."""

@@ -1,0 +1,1 @@
+"""Methods that improve a policy from its own fresh rollouts."""

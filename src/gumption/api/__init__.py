@@ -1,0 +1,1 @@
+"""The public functions: they choose defaults and wire the parts together."""

@@ -1,0 +1,89 @@
+"""Finds an algorithm, or chooses one, and settles its settings."""
+
+import inspect
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gumption.algorithms import ALGORITHMS
+from gumption.core.errors import InputError, suggest
+from gumption.core.protocols import Agent
+from gumption.core.references import load_from_file, reference_to, split_file_reference
+from gumption.core.settings import read_settings
+from gumption.core.spec import Spec
+from gumption.run.folder import Record
+
+Algo = str | type[Agent]
+LARGEST_CONFIG_BYTES = 1 << 20
+
+
+def find_algorithm(algo: Algo) -> tuple[str, type[Agent]]:
+    """The name to call it by, and its class."""
+    found: Any = algo
+    if isinstance(algo, str):
+        if file := split_file_reference(algo):
+            found = load_from_file(*file)
+        elif (found := ALGORITHMS.get(algo.lower())) is None:
+            raise InputError(
+                f"There is no algorithm {algo!r}. {suggest(algo, ALGORITHMS)} "
+                "`gumption list` shows all; your own is file.py:Name."
+            )
+    if not (inspect.isclass(found) and issubclass(found, Agent)):
+        raise InputError(f"{algo} is not an algorithm. Subclass gumption.Agent.")
+    if inspect.isabstract(found):
+        raise InputError(
+            f"{found.__name__} must define {', '.join(sorted(found.__abstractmethods__))}."
+        )
+    built_in = next((name for name, known in ALGORITHMS.items() if known is found), None)
+    return built_in or reference_to(found) or found.__name__, found
+
+
+def choose_algorithm(spec: Spec) -> tuple[str, str]:
+    """The default for a task, and why."""
+    return "ppo", "it takes any spaces and makes the most of quick steps"
+
+
+def require_fit(name: str, algorithm: type[Agent], spec: Spec) -> None:
+    if reason := algorithm.refusal(spec):
+        fitting = [other for other, known in ALGORITHMS.items() if not known.refusal(spec)]
+        raise InputError(
+            f"{name} {reason}, but this action space is {spec.action}. "
+            f"Leave --algo out, or use one of: {', '.join(fitting)}."
+        )
+
+
+def stored_agent(record: Record, algo: Algo | None) -> Agent:
+    """The agent of a run. A folder is data, so the user's own code must be given again."""
+    if record.own_algo and algo is None:
+        raise InputError(
+            f"This run used your own algorithm, {record.algo}, and a run folder never supplies "
+            "code. Give it again: --algo file.py:Name, or algo=Name in Python."
+        )
+    if algo is None and record.algo not in ALGORITHMS:
+        raise InputError(f"This run used {record.algo!r}, which is unknown here. Upgrade gumption.")
+    name, algorithm = find_algorithm(algo or record.algo)
+    if not record.own_algo and name != record.algo:
+        raise InputError(f"This run used {record.algo}, not {name}. Leave --algo out.")
+    return algorithm(**read_settings(algorithm, name, record.settings))
+
+
+def read_config(config: str | os.PathLike[str] | Mapping[str, Any] | None) -> dict[str, Any]:
+    if config is None or isinstance(config, Mapping):
+        return dict(config or {})
+    path = Path(config).expanduser()
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_CONFIG_BYTES + 1)
+        if len(content) > LARGEST_CONFIG_BYTES:
+            raise InputError(f"{path} is over 1 MB, the limit for a settings file.")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Write lines such as: gamma = 0.99"
+        ) from None

@@ -1,0 +1,90 @@
+"""Opens the environment of a stored run, trusting the folder no further than data."""
+
+import importlib.util
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gumption.core.errors import InputError
+from gumption.core.references import split_file_reference
+from gumption.core.spec import Spec
+from gumption.envs.recipes import Recipe, find_recipe
+from gumption.run.folder import Record
+
+
+def storable(recipe: Recipe) -> tuple[str | None, dict[str, Any]]:
+    """The reference and arguments to record. Arguments that JSON would alter are not kept."""
+    try:
+        if json.loads(json.dumps(recipe.arguments, allow_nan=False)) == recipe.arguments:
+            return recipe.reference, recipe.arguments
+    except (TypeError, ValueError):
+        pass
+    return None, {}
+
+
+def stored_recipe(
+    record: Record,
+    folder: Path,
+    env: Any,
+    env_args: Mapping[str, Any] | None,
+    max_episode_steps: int | None = None,
+) -> Recipe:
+    """`env` takes the place of the stored environment, and `env_args` go over the stored ones."""
+    given, limit = dict(env_args or {}), max_episode_steps or record.max_episode_steps
+    if env is None:
+        if record.env_reference is None:
+            raise InputError(
+                f"{record.env} was given from Python in a form that cannot be stored. Give it "
+                "again: --env file.py:Name, or env=... in Python."
+            )
+        if source_inside(record.env_reference, folder):
+            raise InputError(
+                f"This run names code inside its own folder ({record.env_reference}), which is "
+                "never imported unasked. If you trust it, name it with --env."
+            )
+    try:
+        recipe = find_recipe(record.env_reference if env is None else env, given, limit)
+        same_name = recipe.name == record.env and not recipe.is_instance
+    except InputError as error:
+        hint = " If the run's environment has moved, give it with --env." if env is None else ""
+        raise InputError(f"{error}{hint}") from None
+    if env is not None and not same_name:
+        return recipe
+    missing = [key for key in record.env_args if key not in given]
+    if missing and not recipe.takes_stored_arguments:
+        raise InputError(
+            f"{recipe.name} is a function, and a run folder may not choose a function's arguments. "
+            "Give them again: "
+            + " ".join(f"--env-arg {key}={record.env_args[key]!r}" for key in missing)
+        )
+    return Recipe(recipe.name, recipe.reference, recipe.target, record.env_args | given, limit)
+
+
+def source_inside(reference: str, folder: Path) -> bool:
+    """Whether importing this reference would run code from within the folder."""
+    sources = []
+    if file := split_file_reference(reference):
+        sources = [file[0]]
+    elif package := reference.rpartition(":")[0].partition(".")[0]:
+        found = importlib.util.find_spec(package)
+        places = [found.origin, *(found.submodule_search_locations or [])] if found else []
+        sources = [Path(place).resolve() for place in places if place and Path(place).exists()]
+    home = folder.resolve()
+    # A package can also hold the folder, and reach into it by a dotted name.
+    module = Path(*reference.rpartition(":")[0].split(".")[1:]) if not file else Path()
+    return any((source / module).is_relative_to(home) for source in sources)
+
+
+def require_same_spaces(stored: Spec, found: Spec) -> None:
+    for then, now in ((stored.observation, found.observation), (stored.action, found.action)):
+        if then != now:
+            raise InputError(
+                f"The environment's {now.name} space has changed: the run has {then}, and it is "
+                f"now {now}. Use the environment as it was, or train again."
+            )
+    if stored.masked != found.masked:
+        raise InputError(
+            f"The environment {'now gives' if found.masked else 'no longer gives'} action masks. "
+            "Use the environment as it was, or train again."
+        )

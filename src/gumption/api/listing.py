@@ -1,0 +1,68 @@
+"""`list`: the algorithms and built-in tasks, or one algorithm's settings."""
+
+import dataclasses
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from gumption.algorithms import ALGORITHMS
+from gumption.api.algorithms import Algo, find_algorithm
+from gumption.core.protocols import Agent
+from gumption.core.spaces import Space
+from gumption.envs.twins import TWINS
+
+
+class Listing(dict[str, Any]):
+    """Plain data that prints as tables."""
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(self)
+
+    def __str__(self) -> str:
+        if "settings" in self:
+            rows = [
+                (row["name"], _as_typed(row["default"]), row["help"]) for row in self["settings"]
+            ]
+            return (
+                f"{self['name']}: {self['summary']}\nAccepts {self['accepts']}.\n\n"
+                f"{_table(('Setting', 'Default', 'Meaning'), rows)}\n\n"
+                "Change one with --set KEY=VALUE. Some defaults adapt to the task and the budget;\n"
+                "a run's settings.toml has the values that it used."
+            )
+        algorithms = [(row["name"], row["accepts"], row["summary"]) for row in self["algorithms"]]
+        tasks = [(row["id"], row["actions"]) for row in self["tasks"]]
+        return (
+            f"{_table(('Algorithm', 'Accepts', ''), algorithms)}\n\n"
+            f"{_table(('Compiled task', 'Actions'), tasks)}\n\n"
+            "Any Gymnasium id or file.py:Name trains too. `gumption list ALGO` shows settings."
+        )
+
+
+def list(algo: Algo | None = None) -> Listing:
+    """The algorithms, what each accepts and the built-in tasks; or the settings of `algo`."""
+    if algo is None:
+        tasks = [
+            {"id": name, "actions": str(Space.of("action", twin.action_space))}
+            for name, (twin, _) in TWINS.items()
+        ]
+        return Listing(algorithms=[_describe(*entry) for entry in ALGORITHMS.items()], tasks=tasks)
+    name, algorithm = find_algorithm(algo)
+    settings = [
+        {"name": field.name, "default": field.default, "help": field.metadata.get("help", "")}
+        for field in dataclasses.fields(algorithm)
+    ]
+    return Listing(_describe(name, algorithm), settings=settings)
+
+
+def _describe(name: str, algorithm: type[Agent]) -> dict[str, str]:
+    summary = (inspect.getdoc(algorithm) or "").partition("\n")[0]
+    return {"name": name, "accepts": algorithm.accepts, "summary": summary}
+
+
+def _as_typed(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))

@@ -1,0 +1,28 @@
+"""`load`: a run's policy, with no environment."""
+
+import os
+
+import jax
+
+from gumption.api.algorithms import Algo, stored_agent
+from gumption.run.compilation import use_compilation_cache
+from gumption.run.folder import RunFolder
+from gumption.run.policy import Policy
+from gumption.run.randomness import Purpose, derive_key
+from gumption.run.trees import from_tensors
+
+
+def load(run: str | os.PathLike[str], which: str = "best", algo: Algo | None = None) -> Policy:
+    """The policy of a run: the one that evaluated `best`, or the `last`.
+
+    Nothing that the folder names is imported, so your own algorithm is given again as `algo`.
+    """
+    folder = RunFolder(run)
+    record = folder.read_record()
+    agent = stored_agent(record, algo)
+    tensors, facts = folder.read_policy(which)
+    use_compilation_cache()
+    template = jax.eval_shape(
+        lambda: agent.policy(agent.init(record.spec, derive_key(0, Purpose.INIT, 0)))
+    )
+    return Policy(agent, record.spec, from_tensors("policy", template, tensors), facts["horizon"])

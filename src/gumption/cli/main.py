@@ -1,0 +1,65 @@
+"""The `gumption` command: runs one command, prints its result and sets the exit status."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import traceback
+from typing import Any, NoReturn, TextIO
+
+import gumption
+from gumption.core.errors import GumptionError, InputError, Stopped
+from gumption.core.signals import deferred_signals
+
+
+def main() -> NoReturn:
+    # From the very start, so that a signal during the imports still ends in a saved run.
+    with deferred_signals():
+        from gumption.cli.commands import parse
+
+        if sys.argv[1:] == ["--version"]:
+            print(f"gumption {gumption.__version__}")
+            sys.exit(0)
+        status = _run(parse(sys.argv[1:]))
+        sys.exit(status)
+
+
+def _run(command: Any) -> int:
+    # Results keep the real standard output. Whatever else prints, even from C, goes to stderr.
+    sys.stdout.flush()
+    output = os.fdopen(os.dup(1), "w", errors="backslashreplace")
+    os.dup2(2, 1)
+    try:
+        result = command()
+    except Stopped as stopped:
+        return _fail(command, output, _stop_message(stopped), 128 + stopped.signal_number)
+    except KeyboardInterrupt:
+        return _fail(command, output, "Stopped.", 128 + signal.SIGINT)
+    except GumptionError as error:
+        return _fail(command, output, f"error: {error}", 2 if isinstance(error, InputError) else 1)
+    except Exception as error:
+        traceback.print_exc()
+        _print(output, json.dumps({"error": repr(error)}) if command.json else "")
+        return 1
+    _print(output, json.dumps(result.to_json()) if command.json else str(result))
+    return 0
+
+
+def _stop_message(stopped: Stopped) -> str:
+    if stopped.run is None:
+        return str(stopped)
+    from gumption.report.wording import command
+
+    return f"{stopped} Carry on with: {command('resume', stopped.run)}"
+
+
+def _fail(command: Any, output: TextIO, message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    _print(output, json.dumps({"error": message.removeprefix("error: ")}) if command.json else "")
+    return status
+
+
+def _print(output: TextIO, text: str) -> None:
+    with contextlib.suppress(BrokenPipeError), output:
+        output.write(text and text + "\n")

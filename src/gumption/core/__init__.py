@@ -1,0 +1,1 @@
+"""Records, space descriptions, protocols and errors. Nothing here imports JAX."""

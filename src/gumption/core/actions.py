@@ -1,0 +1,84 @@
+"""From the agent's choices and unit values to actions in the environment's own space."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from gumption.core.errors import InputError
+from gumption.core.records import Action, AnyArray
+from gumption.core.spaces import Field, Space
+
+# Beyond this a bound is a stand-in for infinity, such as the largest float32.
+LARGEST_BOUND = 1e15
+
+
+class ActionCodec:
+    """Lays a space out as discrete choices and continuous values, and maps them back."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.options = tuple(n for field in space.fields if field.discrete for n in field.options)
+        """How many options each discrete choice has."""
+        self.continuous = sum(field.size for field in space.fields if not field.discrete)
+        """The number of continuous dimensions."""
+        if not self.options and not self.continuous:
+            raise InputError("The action space is empty, so there is nothing to learn.")
+        for field in space.fields:
+            _require_bounds(field)
+        self._plain_integer = space.description["kind"] == "Discrete"
+
+    def leaves(self, action: Action, xp: ModuleType = np) -> list[AnyArray]:
+        """One batch for each field. `xp` is numpy or jax.numpy."""
+        leaves, chosen, valued = [], 0, 0
+        for field in self.space.fields:
+            if field.discrete:
+                part = action.choices[:, chosen : chosen + field.size]
+                leaves.append(part.reshape(-1, *field.shape) + field.low.astype(np.int64))
+                chosen += field.size
+            else:
+                part = action.values[:, valued : valued + field.size]
+                leaves.append(_stretch(part.reshape(-1, *field.shape), field, xp))
+                valued += field.size
+        return leaves
+
+    def decode(self, action: Action) -> list[Any]:
+        """One action for each lane, ready for `env.step`."""
+        if self._plain_integer:
+            start = int(self.space.fields[0].low)
+            return [start + choice for (choice,) in action.choices.tolist()]
+        pairs = zip(self.space.fields, self.leaves(action), strict=True)
+        leaves = [leaf.astype(field.dtype) for field, leaf in pairs]
+        return [self.space.assemble(lane) for lane in zip(*leaves, strict=True)]
+
+    def sample(self, rng: np.random.Generator, lanes: int, legal: np.ndarray | None) -> Action:
+        """Uniformly random legal actions."""
+        choices = np.empty((lanes, len(self.options)), np.int32)
+        start = 0
+        for index, count in enumerate(self.options):
+            scores = 1 + rng.random((lanes, count))
+            if legal is not None:
+                scores *= legal[:, start : start + count]
+            choices[:, index] = scores.argmax(axis=1)
+            start += count
+        return Action(choices, rng.uniform(-1, 1, (lanes, self.continuous)).astype(np.float32))
+
+
+def _stretch(unit: AnyArray, field: Field, xp: ModuleType) -> AnyArray:
+    share = (unit.astype(float) + 1) / 2
+    if field.dtype.kind == "f":
+        value = field.low + share * (field.high - field.low)
+    else:  # every integer gets an equal part of the range
+        value = xp.floor(field.low + share * (field.high - field.low + 1))
+    return xp.minimum(xp.maximum(value, field.low), field.high)
+
+
+def _require_bounds(field: Field) -> None:
+    unbounded = np.maximum(np.abs(field.low), np.abs(field.high)) > LARGEST_BOUND
+    if unbounded.any():
+        index = np.unravel_index(unbounded.argmax(), field.shape)
+        raise InputError(
+            f"{field.name}{''.join(f'[{i}]' for i in index)} runs from {field.low[index]:g} to "
+            f"{field.high[index]:g}. Give that dimension the finite bounds of a sensible action: "
+            "they set the scale of exploration."
+        )

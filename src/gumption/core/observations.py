@@ -1,0 +1,102 @@
+"""Copies what environments return into batches, and refuses what cannot be learned from."""
+
+from typing import Any
+
+import numpy as np
+
+from gumption.core.errors import InputError
+from gumption.core.records import Obs
+from gumption.core.spaces import Field
+from gumption.core.spec import Spec
+
+MASK_KEY = "action_mask"
+NO_LEGAL_ACTION = (
+    "The action mask leaves no legal action, though the episode has not ended. "
+    "End the episode there, or keep one action legal."
+)
+
+
+def empty_obs(spec: Spec, *batch: int) -> Obs:
+    features = tuple(
+        np.zeros((*batch, *field.shape), field.storage) for field in spec.observation.fields
+    )
+    legal = np.ones((*batch, sum(spec.actions.options)), bool) if spec.masked else None
+    return Obs(features, legal)
+
+
+def mask_field(spec: Spec) -> Field | None:
+    """The field of a Dict observation that holds the action mask, if there is one."""
+    return next((field for field in spec.observation.fields if field.path == (MASK_KEY,)), None)
+
+
+def write_features(spec: Spec, batch: Obs, row: int, obs: Any) -> None:
+    for field, column in zip(spec.observation.fields, batch.features, strict=True):
+        value = field.find(obs) if field.path else obs
+        if type(value) is not np.ndarray:
+            value = _numbers(value, field.name)
+        if value.shape != field.shape:
+            raise wrong_shape(field, value.shape)
+        if field.discrete:
+            _require_option(field, value)
+        column[row] = value
+
+
+def read_mask(spec: Spec, mask: Any, live: bool = True) -> np.ndarray:
+    """One flag per option. `mask` has them side by side, or holds a mask for each choice."""
+    options = spec.actions.options
+    if isinstance(mask, tuple | list) and len(mask) and np.ndim(mask[0]):
+        mask = np.concatenate([_numbers(part, "The action mask").ravel() for part in mask])
+    legal = _numbers(mask, "The action mask").ravel() != 0
+    if legal.size != sum(options):
+        raise InputError(
+            f"The action mask has {legal.size} entries, but the action space {spec.action} "
+            f"needs {sum(options)}: one for every option of every discrete choice."
+        )
+    start = 0
+    for count in options:
+        choice = legal[start : start + count]
+        start += count
+        if not choice.any():
+            if live:
+                raise InputError(NO_LEGAL_ACTION)
+            choice[:] = True  # nothing is chosen here, but a value may be read
+    return legal
+
+
+def first_not_finite(spec: Spec, batch: Obs) -> tuple[int, str] | None:
+    """The row of the first NaN or infinity, with a message about it."""
+    for field, column in zip(spec.observation.fields, batch.features, strict=True):
+        finite = np.isfinite(column)
+        if not finite.all():
+            row, *index = np.unravel_index(finite.argmin(), column.shape)
+            name = field.name + "".join(f"[{i}]" for i in index)
+            return int(row), not_finite(name, str(column[row][*index]))
+    return None
+
+
+def not_finite(name: str, value: str = "NaN or infinite") -> str:
+    return f"{name} is {value}. The environment must give finite numbers."
+
+
+def wrong_shape(field: Field, shape: tuple[int, ...]) -> InputError:
+    return InputError(
+        f"{field.name} has shape {shape}, but its space declares {field.shape}. Make them agree."
+    )
+
+
+def _numbers(value: Any, name: str) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be a number or an array of numbers, not {value!r:.80}.")
+    return array
+
+
+def _require_option(field: Field, value: np.ndarray) -> None:
+    if not ((value >= field.low) & (value <= field.high) & (value % 1 == 0)).all():
+        raise InputError(
+            f"{field.name} is {value}, but its space holds only the integers from "
+            f"{field.low.astype(int)} to {field.high.astype(int)}. Make the two agree."
+        )

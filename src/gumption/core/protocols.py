@@ -1,0 +1,102 @@
+"""The three boundaries: an agent, a compiled environment and a batch of Python environments."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from gymnasium import spaces
+
+from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Outcome, Rollout, Tree
+from gumption.core.settings import COUNT, LANES, setting
+from gumption.core.spec import Problem, Spec
+
+RANDOM_ENGINE = "philox2x32"
+"""The kind of every key. On a CPU it compiles and runs several times faster than threefry."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent(ABC):
+    """An algorithm. Its fields are its settings and its methods are pure functions.
+
+    It may also define `value`, `q_values` and `probabilities`, each of `(policy, carry, obs)`,
+    which a loaded policy then offers.
+    """
+
+    accepts: ClassVar[str] = "any actions"
+
+    num_envs: int = setting(1, "Environments stepped side by side.", LANES)
+    rollout_steps: int = setting(1, "Steps in each environment per iteration.", COUNT)
+
+    @classmethod
+    def refusal(cls, spec: Spec) -> str | None:
+        """Why this algorithm cannot learn such a task, or None if it can."""
+        return None
+
+    @classmethod
+    def default_steps(cls, spec: Spec) -> int:
+        """The budget when the user gives none."""
+        return 1_000_000
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        """The settings that should differ from their declared defaults for this problem."""
+        return {}
+
+    @abstractmethod
+    def init(self, spec: Spec, key: AnyArray) -> Tree:
+        """Everything that changes during training, as one tree of arrays."""
+
+    @abstractmethod
+    def policy(self, state: Tree) -> Tree:
+        """The part of the state that is needed to act and to give values."""
+
+    def initial_carry(self, spec: Spec, lanes: int) -> Tree:
+        """What each lane remembers at the start of an episode."""
+        return ()
+
+    @abstractmethod
+    def act(
+        self, policy: Tree, carry: Tree, obs: Obs, key: AnyArray, clock: Clock, explore: bool
+    ) -> tuple[Tree, Action, Tree]:
+        """The next carry, an action for each lane, and extras to store with the transition."""
+
+    @abstractmethod
+    def learn(
+        self, state: Tree, rollout: Rollout, key: AnyArray, clock: Clock
+    ) -> tuple[Tree, Metrics]:
+        """Improve on one rollout. Metrics are means, and "updates" counts what they average."""
+
+
+class CompiledEnv(ABC):
+    """One instance of an environment as pure JAX functions. It never resets itself.
+
+    Observations and actions are nested as their spaces are. For action masks, put an
+    `action_mask` key in a Dict observation.
+    """
+
+    observation_space: spaces.Space[Any]
+    action_space: spaces.Space[Any]
+    max_episode_steps: int | None = None
+
+    @abstractmethod
+    def reset(self, key: AnyArray) -> tuple[Tree, Tree]:
+        """The first state and observation of an episode."""
+
+    @abstractmethod
+    def step(
+        self, state: Tree, action: Tree, key: AnyArray
+    ) -> tuple[Tree, Tree, AnyArray, AnyArray, AnyArray]:
+        """The next state and observation, the reward, `terminated` and `truncated`."""
+
+
+class PythonEnvs(Protocol):
+    """Lanes that are driven from Python. Results have one row for each lane asked for."""
+
+    size: int
+
+    def reset(self, lanes: Sequence[int], seeds: Sequence[int]) -> Obs: ...
+
+    def step(self, lanes: Sequence[int], action: Action) -> Outcome: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,70 @@
+"""The data that passes between environments, collectors and agents.
+
+Leaves are JAX arrays inside compiled code and NumPy arrays outside it.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+AnyArray: TypeAlias = Any
+Tree: TypeAlias = Any
+Metrics: TypeAlias = dict[str, AnyArray]
+
+
+class Obs(NamedTuple):
+    """Raw observations: one array for each field of the observation space."""
+
+    features: tuple[AnyArray, ...]
+    legal: AnyArray | None = None
+    """With action masks: a flag for every option of every choice, side by side."""
+
+
+class Action(NamedTuple):
+    """An action in the agent's units, whatever the space. Either part may be empty."""
+
+    choices: AnyArray
+    """The option taken in each discrete choice, counted from 0."""
+    values: AnyArray
+    """The continuous dimensions, where -1 and 1 are the bounds."""
+
+
+class Outcome(NamedTuple):
+    """What one step of a batch of environments gives back."""
+
+    obs: Obs
+    reward: AnyArray
+    terminated: AnyArray
+    truncated: AnyArray
+
+
+class Transition(NamedTuple):
+    obs: Obs
+    first: AnyArray
+    """Whether `obs` begins an episode."""
+    action: Action
+    reward: AnyArray
+    next_obs: Obs
+    """What the step led to, before any reset."""
+    terminated: AnyArray
+    truncated: AnyArray
+    extras: Tree = ()
+    """Whatever `act` wanted to hand on to `learn`."""
+
+    @property
+    def ended(self) -> AnyArray:
+        return self.terminated | self.truncated
+
+
+class Rollout(NamedTuple):
+    steps: Transition
+    """Every leaf starts with the axes [time, lane]."""
+    start_carry: Tree = ()
+
+
+class Clock(NamedTuple):
+    """Where the run stands at the start of the current iteration."""
+
+    iteration: AnyArray
+    steps: AnyArray
+    """Environment steps so far, as a float, since int32 ends at 2.1 billion."""
+    progress: AnyArray
+    """The share of the budget that is spent, from 0 to 1."""

@@ -1,0 +1,106 @@
+"""Settings: dataclass fields that carry their help and their range, and the reading of them."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any, TypeVar, get_origin, get_type_hints
+
+from gumption.core.errors import InputError, suggest
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    low: float = -math.inf
+    high: float = math.inf
+    open_low: bool = False
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high and not (self.open_low and value == self.low)
+
+    def __str__(self) -> str:
+        limits = []
+        if self.low > -math.inf:
+            limits.append(f"{'above' if self.open_low else 'at least'} {self.low:,}")
+        if self.high < math.inf:
+            limits.append(f"at most {self.high:,}")
+        return " and ".join(limits)
+
+
+ANY = Range()
+UNIT = Range(0, 1)
+RATE = Range(0, 1, open_low=True)
+POSITIVE = Range(0, open_low=True)
+NON_NEGATIVE = Range(0)
+COUNT = Range(1, 1_000_000_000)
+LANES = Range(1, 65_536)
+WIDTH = Range(1, 16_384)
+
+
+def setting(default: T, help: str, within: Range = ANY) -> T:
+    """Declare a setting of an algorithm. Its type is bool, int, float, str or tuple[int, ...]."""
+    return dataclasses.field(default=default, metadata={"help": help, "within": within})
+
+
+def read_settings(owner: type, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Check values, typed or still text, against the settings that a dataclass declares."""
+    fields = {field.name: field for field in dataclasses.fields(owner)}
+    types = get_type_hints(owner)
+    settings = {}
+    for key, value in given.items():
+        if key not in fields:
+            raise InputError(
+                f"{name} has no setting {key!r}. {suggest(key, fields)} "
+                f"`gumption list {name}` describes them."
+            )
+        within = fields[key].metadata.get("within", ANY)
+        settings[key] = _read(key, value, types[key], within)
+    return settings
+
+
+def read_int(name: str, value: Any, within: Range = ANY) -> int:
+    """A whole number, which may be written as 2e5 or 200_000."""
+    number = _number(value)
+    if not number.is_integer() or number not in within:
+        raise _refusal(name, value, "a whole number", within)
+    return int(number)
+
+
+def read_float(name: str, value: Any, within: Range = ANY) -> float:
+    number = _number(value)
+    if not math.isfinite(number) or number not in within:
+        raise _refusal(name, value, "a number", within)
+    return number
+
+
+def _read(name: str, value: Any, kind: Any, within: Range) -> Any:
+    if kind is int:
+        return read_int(name, value, within)
+    if kind is float:
+        return read_float(name, value, within)
+    if kind is bool:
+        if str(value).lower() not in ("true", "false"):
+            raise _refusal(name, value, "true or false", ANY)
+        return str(value).lower() == "true"
+    if get_origin(kind) is tuple:
+        if isinstance(value, str):
+            value = value.strip("[]() ").replace(",", " ").split()
+        parts = value if isinstance(value, list | tuple) else [value]
+        return tuple(read_int(f"Each part of {name}", part, within) for part in parts)
+    return value
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
+        return math.nan
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def _refusal(name: str, value: Any, kind: str, within: Range) -> InputError:
+    wanted = f"{kind}, {within}" if str(within) else kind
+    return InputError(f"{name} must be {wanted}, not {value!r:.80}.")

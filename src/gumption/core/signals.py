@@ -1,0 +1,65 @@
+"""Turns SIGINT and SIGTERM into a request to stop, which is met where the state is whole."""
+
+import os
+import signal
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from gumption.core.errors import Stopped
+
+PATIENCE_SECONDS = 5.0
+# Nothing is recorded of a call into these until it returns, so one can be abandoned.
+_ABANDONABLE = ("gumption.envs.lanes", "gumption.envs.worker", "gumption.envs.recipes")
+
+
+class _Handler:
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self.reminder: threading.Timer | None = None
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self.received is None:
+            self.received = number
+            self.reminder = threading.Timer(PATIENCE_SECONDS, os.kill, (os.getpid(), number))
+            self.reminder.daemon = True
+            self.reminder.start()
+            return
+        callers = [caller for caller, _ in traceback.walk_stack(frame)]
+        in_environment = any(c.f_globals.get("__name__") in _ABANDONABLE for c in callers)
+        if in_environment and not any(c.f_code.co_name == "close" for c in callers):
+            raise Stopped(self.received)
+
+
+_active: list[_Handler] = []
+
+
+@contextmanager
+def deferred_signals() -> Iterator[None]:
+    """Within this, a signal waits for `stop_if_signalled`.
+
+    An environment's step is left to finish, unless it takes too long or a second signal comes.
+    """
+    if _active or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = _Handler()
+    _active.append(handler)
+    previous = {
+        number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        if handler.reminder:
+            handler.reminder.cancel()
+        _active.clear()
+        for number, old in previous.items():
+            signal.signal(number, old)
+
+
+def stop_if_signalled() -> None:
+    if _active and _active[0].received is not None:
+        raise Stopped(_active[0].received)

@@ -1,0 +1,156 @@
+"""Gymnasium spaces as plain data: a list of fields, and the nesting that holds them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gumption.core.errors import InputError
+
+MAX_NESTING = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """One array of a space. A discrete field's options are the integers from low to high."""
+
+    name: str
+    path: tuple[str | int, ...]
+    discrete: bool
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    low: np.ndarray
+    high: np.ndarray
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def options(self) -> tuple[int, ...]:
+        """For a discrete field, how many options each element has."""
+        return tuple(int(count) for count in (self.high - self.low + 1).ravel())
+
+    @cached_property
+    def storage(self) -> type[np.generic]:
+        """The type that observations of this field are kept in."""
+        if self.discrete:
+            return np.int32
+        return np.uint8 if self.dtype == np.uint8 and len(self.shape) > 1 else np.float32
+
+    def find(self, value: Any) -> Any:
+        """This field's part of a nested value."""
+        try:
+            for key in self.path:
+                value = value[key]
+        except (KeyError, IndexError, TypeError):
+            raise InputError(
+                f"{self.name} is missing. Give every part that the space declares."
+            ) from None
+        return value
+
+
+class Space:
+    """An observation or action space. `description` is JSON, and says all there is to know."""
+
+    def __init__(self, name: str, description: dict[str, Any]) -> None:
+        self.name = name
+        self.description = description
+        self.fields = tuple(_fields(description, name, ()))
+
+    @classmethod
+    def of(cls, name: str, space: spaces.Space[Any]) -> "Space":
+        return cls(name, _describe(space, name, depth=0))
+
+    def assemble(self, leaves: Sequence[Any]) -> Any:
+        """Nest one value per field as the space does."""
+        return _assemble(self.description, iter(leaves))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Space) and self.description == other.description
+
+    def __hash__(self) -> int:
+        return hash(tuple(field.shape for field in self.fields))
+
+    def __str__(self) -> str:
+        return _summarise(self.description)
+
+
+def _describe(space: spaces.Space[Any], name: str, depth: int) -> dict[str, Any]:
+    if depth > MAX_NESTING:
+        raise InputError(f"{name} is nested more than {MAX_NESTING} deep. Flatten the space.")
+    match space:
+        case spaces.Dict():
+            if not all(isinstance(key, str | int) for key in space.spaces):
+                raise InputError(f"The keys of {name} must be strings or integers.")
+            # Sorted, so that the order in which keys were declared never matters.
+            keys = sorted(space.spaces, key=str)
+            parts = [_describe(space[key], f"{name}[{key!r}]", depth + 1) for key in keys]
+            return {"kind": "Dict", "keys": keys, "parts": parts}
+        case spaces.Tuple():
+            parts = [_describe(part, f"{name}[{i}]", depth + 1) for i, part in enumerate(space)]
+            return {"kind": "Tuple", "keys": list(range(len(parts))), "parts": parts}
+        case spaces.Box():
+            return _leaf("Box", space, space.low, space.high)
+        case spaces.Discrete():
+            return _leaf("Discrete", space, space.start, int(space.start) + int(space.n) - 1)
+        case spaces.MultiDiscrete():
+            last = space.start.astype(np.int64) + space.nvec.astype(np.int64) - 1
+            return _leaf("MultiDiscrete", space, space.start, last)
+        case spaces.MultiBinary():
+            return _leaf("MultiBinary", space, 0, 1)
+    if type(space).__module__.startswith("gym."):
+        raise InputError(f"{name} is a space of the old gym package. Use gymnasium.spaces.")
+    raise InputError(
+        f"{name} is a {type(space).__name__} space, which is not supported. Express it with "
+        "Box, Discrete, MultiDiscrete, MultiBinary, Dict and Tuple from gymnasium.spaces."
+    )
+
+
+def _leaf(kind: str, space: Any, low: Any, high: Any) -> dict[str, Any]:
+    return {
+        "kind": kind,
+        "shape": [int(length) for length in space.shape],
+        "dtype": np.dtype(space.dtype).name,
+        "low": _bounds_to_json(low),
+        "high": _bounds_to_json(high),
+    }
+
+
+def _bounds_to_json(bounds: Any) -> list[float | str]:
+    """One number if all are the same. JSON has no infinity, so that is spelled out."""
+    flat = np.asarray(bounds, np.float64).ravel()
+    distinct = flat[:1] if (flat == flat[:1]).all() else flat
+    return [bound if math.isfinite(bound) else str(bound) for bound in distinct.tolist()]
+
+
+def _fields(node: Mapping[str, Any], name: str, path: tuple[str | int, ...]) -> Iterator[Field]:
+    if "parts" in node:
+        for key, part in zip(node["keys"], node["parts"], strict=True):
+            yield from _fields(part, f"{name}[{key!r}]", (*path, key))
+        return
+    shape = tuple(node["shape"])
+    low, high = (np.resize(np.array(node[end], np.float64), shape) for end in ("low", "high"))
+    yield Field(name, path, node["kind"] != "Box", shape, np.dtype(node["dtype"]), low, high)
+
+
+def _assemble(node: Mapping[str, Any], leaves: Iterator[Any]) -> Any:
+    if "parts" not in node:
+        leaf = next(leaves)
+        # Indexing a NumPy batch gives a scalar, where a Box of shape () holds arrays.
+        return np.asarray(leaf) if node["kind"] == "Box" and isinstance(leaf, np.generic) else leaf
+    parts = [_assemble(part, leaves) for part in node["parts"]]
+    return dict(zip(node["keys"], parts, strict=True)) if node["kind"] == "Dict" else tuple(parts)
+
+
+def _summarise(node: Mapping[str, Any]) -> str:
+    if "parts" in node:
+        pairs = zip(node["keys"], node["parts"], strict=True)
+        return f"{node['kind']}({', '.join(f'{key}: {_summarise(part)}' for key, part in pairs)})"
+    low, high = min(map(float, node["low"]), default=0), max(map(float, node["high"]), default=0)
+    shape = f", shape {tuple(node['shape'])}" if node["shape"] else ""
+    return f"{node['kind']}({low:g} to {high:g}{shape})"

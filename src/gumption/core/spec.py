@@ -1,0 +1,45 @@
+"""What an agent may know of a task before it has seen any of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gumption.core.actions import ActionCodec
+from gumption.core.spaces import Space
+
+
+@dataclass(frozen=True)
+class Spec:
+    observation: Space
+    action: Space
+    masked: bool = False
+
+    @cached_property
+    def actions(self) -> ActionCodec:
+        return ActionCodec(self.action)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "observation": self.observation.description,
+            "action": self.action.description,
+            "masked": self.masked,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Spec":
+        return cls(
+            Space("observation", stored["observation"]),
+            Space("action", stored["action"]),
+            stored["masked"],
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that defaults may depend on. The environment's name is left out on purpose."""
+
+    spec: Spec
+    steps: int
+    compiled: bool
+    num_envs: int | None = None
+    """The number of lanes, where the user or the simulator has fixed it."""

@@ -1,0 +1,182 @@
+"""Runs a `CompiledEnv` as a batch: inside compiled code, or driven from Python."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from gumption.core.errors import InputError, LaneFault
+from gumption.core.observations import NO_LEGAL_ACTION, mask_field, not_finite, wrong_shape
+from gumption.core.protocols import RANDOM_ENGINE, CompiledEnv
+from gumption.core.records import Action, Obs, Outcome, Tree
+from gumption.core.spaces import Space
+from gumption.core.spec import Spec
+
+
+class LaneStates(NamedTuple):
+    env: Tree
+    elapsed: Array
+
+
+def where_lanes(flags: Array, chosen: Tree, others: Tree) -> Tree:
+    """Each lane from `chosen` where its flag is set, and from `others` where not."""
+    return jax.tree.map(
+        lambda a, b: jnp.where(flags.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, others
+    )
+
+
+class Batched:
+    """Adds lanes, the time limit and the agent's view of the spaces to one pure environment."""
+
+    def __init__(self, env: CompiledEnv, limit: int | None) -> None:
+        self.env, self.limit = env, limit
+        spec = Spec(
+            Space.of("observation", env.observation_space), Space.of("action", env.action_space)
+        )
+        masked = bool(spec.actions.options) and mask_field(spec) is not None
+        self.spec = Spec(spec.observation, spec.action, masked)
+
+    def reset(self, keys: Array) -> tuple[LaneStates, Obs]:
+        state, obs = jax.vmap(self._reset)(keys)
+        return LaneStates(state, jnp.zeros(len(keys), jnp.int32)), obs
+
+    def step(self, states: LaneStates, action: Action, keys: Array) -> tuple[LaneStates, Outcome]:
+        pairs = zip(self.spec.action.fields, self.spec.actions.leaves(action, jnp), strict=True)
+        leaves = [leaf.astype(jax.dtypes.canonicalize_dtype(field.dtype)) for field, leaf in pairs]
+        state, outcome = jax.vmap(self._step)(states.env, self.spec.action.assemble(leaves), keys)
+        elapsed = states.elapsed + 1
+        if self.limit is not None:
+            outcome = outcome._replace(truncated=outcome.truncated | (elapsed >= self.limit))
+        return LaneStates(state, elapsed), outcome
+
+    def faults(self, obs: Obs, live: Array, reward: Array) -> Array:
+        """Flags for each of `fault_messages`, on a new last axis."""
+        flags = [~jnp.isfinite(reward)]
+        for field, values in zip(self.spec.observation.fields, obs.features, strict=True):
+            good = jnp.isfinite(values)
+            if field.discrete:
+                good = (values >= field.low) & (values <= field.high)
+            flags.append(~good.reshape(*reward.shape, field.size).all(-1))
+        if obs.legal is not None:
+            choices = jnp.split(obs.legal, np.cumsum(self.spec.actions.options)[:-1], axis=-1)
+            flags.append(live & ~jnp.stack([choice.any(-1) for choice in choices]).all(0))
+        return jnp.stack(flags, axis=-1)
+
+    def fault_messages(self) -> list[str]:
+        fields = [
+            f"{field.name} is outside its space." if field.discrete else not_finite(field.name)
+            for field in self.spec.observation.fields
+        ]
+        return [not_finite("The reward"), *fields, NO_LEGAL_ACTION]
+
+    def _reset(self, key: Array) -> tuple[Tree, Obs]:
+        state, obs = _unpack(self.env.reset(key), "reset", "state", "obs")
+        return _as_arrays(state), self._read(obs)
+
+    def _step(self, state: Tree, action: Tree, key: Array) -> tuple[Tree, Outcome]:
+        names = ("state", "obs", "reward", "terminated", "truncated")
+        state, obs, *scalars = _unpack(self.env.step(state, action, key), "step", *names)
+        if any(jnp.size(scalar) != 1 for scalar in scalars):
+            raise InputError("The reward, terminated and truncated must each be one number.")
+        reward, terminated, truncated = (jnp.reshape(jnp.asarray(x), ()) for x in scalars)
+        flags = terminated.astype(bool), truncated.astype(bool)
+        return _as_arrays(state), Outcome(self._read(obs), reward.astype(jnp.float32), *flags)
+
+    def _read(self, obs: Tree) -> Obs:
+        features = []
+        for field in self.spec.observation.fields:
+            value = jnp.asarray(field.find(obs))
+            if value.shape != field.shape:
+                raise wrong_shape(field, value.shape)
+            features.append(value.astype(field.storage))
+        mask = mask_field(self.spec) if self.spec.masked else None
+        return Obs(tuple(features), mask and jnp.asarray(mask.find(obs)).ravel() != 0)
+
+
+def _unpack(result: Any, method: str, *names: str) -> tuple[Any, ...]:
+    if not isinstance(result, tuple) or len(result) != len(names):
+        raise InputError(f"A compiled environment's `{method}` must return ({', '.join(names)}).")
+    return result
+
+
+def _as_arrays(state: Tree) -> Tree:
+    """Strongly typed arrays, since a weak type that changes would cause a second compilation."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
+
+
+class CompiledLanes:
+    """A compiled environment behind the `PythonEnvs` protocol. One seed fixes an episode."""
+
+    def __init__(self, batched: Batched, size: int) -> None:
+        self.size = size
+        self._batched = batched
+        self._seeds = np.zeros(size, np.uint32)
+        self._states: LaneStates | None = None
+        self._reset = jax.jit(self._reset_some)
+        self._step = jax.jit(self._step_some)
+
+    def reset(self, lanes: Sequence[int], seeds: Sequence[int]) -> Obs:
+        self._seeds = self._seeds.copy()
+        self._seeds[list(lanes)] = seeds
+        if self._states is None:
+            shapes = jax.eval_shape(self._fresh, self._seeds)[0]
+            self._states = jax.tree.map(_blank, shapes)
+        self._states, obs, faults = self._reset(self._states, self._flags(lanes), self._seeds)
+        return self._rows(lanes, obs, faults)
+
+    def step(self, lanes: Sequence[int], action: Action) -> Outcome:
+        padded = Action(*(np.zeros((self.size, part.shape[1]), part.dtype) for part in action))
+        for whole, part in zip(padded, action, strict=True):
+            whole[list(lanes)] = part
+        self._states, outcome, faults = self._step(
+            self._states, self._flags(lanes), self._seeds, padded
+        )
+        return self._rows(lanes, outcome, faults)
+
+    def close(self) -> None:
+        pass
+
+    def _flags(self, lanes: Sequence[int]) -> np.ndarray:
+        flags = np.zeros(self.size, bool)
+        flags[list(lanes)] = True
+        return flags
+
+    def _rows(self, lanes: Sequence[int], tree: Tree, faults: Array) -> Tree:
+        rows = np.array(lanes)
+        found = np.asarray(faults)[rows]
+        if found.any():
+            row, kind = np.argwhere(found)[0]
+            raise LaneFault(lanes[row], self._batched.fault_messages()[kind])
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[rows], tree)
+
+    def _fresh(self, seeds: Array) -> tuple[LaneStates, Obs]:
+        return self._batched.reset(_episode_keys(seeds, jnp.zeros(self.size, jnp.int32)))
+
+    def _reset_some(self, states: LaneStates, flags: Array, seeds: Array) -> tuple[Any, ...]:
+        fresh, obs = self._fresh(seeds)
+        faults = self._batched.faults(obs, flags, jnp.zeros(self.size))
+        return where_lanes(flags, fresh, states), obs, faults
+
+    def _step_some(
+        self, states: LaneStates, flags: Array, seeds: Array, action: Action
+    ) -> tuple[Any, ...]:
+        keys = _episode_keys(seeds, states.elapsed + 1)
+        stepped, outcome = self._batched.step(states, action, keys)
+        live = ~(outcome.terminated | outcome.truncated)
+        faults = self._batched.faults(outcome.obs, live, outcome.reward)
+        return where_lanes(flags, stepped, states), outcome, faults
+
+
+def _blank(shape: jax.ShapeDtypeStruct) -> Array:
+    if jnp.issubdtype(shape.dtype, jax.dtypes.prng_key):
+        return jnp.zeros(shape.shape, shape.dtype)
+    return jax.device_put(np.zeros(shape.shape, shape.dtype))
+
+
+def _episode_keys(seeds: Array, steps: Array) -> Array:
+    return jax.vmap(
+        lambda seed, step: jax.random.fold_in(jax.random.key(seed, impl=RANDOM_ENGINE), step)
+    )(seeds, steps)

@@ -1,0 +1,146 @@
+"""Lanes that move to worker processes once their steps prove slow enough to gain from it.
+
+A lane moves only between episodes, and every episode has its own seed, so where a lane runs
+never changes what it does.
+"""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gumption.core.records import Action, Obs, Outcome
+from gumption.core.spec import Spec
+from gumption.envs.lanes import LocalLanes
+from gumption.envs.worker import Worker
+
+# A round trip to a worker costs about a third of this.
+WORTHWHILE_SAVING_SECONDS = 400e-6
+
+
+@dataclass
+class StepTimer:
+    """What one step of an environment costs. The pools of a run share one."""
+
+    calls: int = 0
+    steps: int = 0
+    seconds: float = 0.0
+
+    def add(self, steps: int, seconds: float) -> None:
+        self.calls += 1
+        if self.calls > 1:  # the first often pays for the environment's start-up
+            self.steps += steps
+            self.seconds += seconds
+
+    def gains_from(self, lanes: int, processes: int) -> bool:
+        if self.calls < 4:
+            return False
+        per_step = self.seconds / self.steps
+        saving = per_step * (lanes - -(-lanes // processes))
+        # Starting a worker takes half a second, which a short run of quick steps never repays.
+        return saving > WORTHWHILE_SAVING_SECONDS and (per_step > 1e-3 or self.seconds > 1)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class LanePool:
+    """This process keeps a share of the lanes. With `workers` None, the timer decides."""
+
+    def __init__(
+        self,
+        local: LocalLanes,
+        make: Callable[[], Any],
+        spec: Spec,
+        timer: StepTimer,
+        workers: int | None,
+    ) -> None:
+        self.size = local.size
+        self._local, self._make, self._spec, self._timer = local, make, spec, timer
+        self._automatic = workers is None
+        self._processes = min(self.size, usable_cores() if workers is None else workers + 1)
+        self._workers: list[Worker] = []
+        self._homes: dict[int, Worker] = {}
+        """Where each lane will run from its next episode on, if not here."""
+        self._moved: dict[int, Worker] = {}
+
+    def reset(self, lanes: Sequence[int], seeds: Sequence[int]) -> Obs:
+        undecided = self._processes > 1 and not self._workers
+        if undecided and (
+            not self._automatic or self._timer.gains_from(self.size, self._processes)
+        ):
+            self._start_workers()
+        for lane in lanes:
+            if lane in self._homes:
+                self._moved[lane] = self._homes.pop(lane)
+                self._local.release(lane)
+        if not self._moved:
+            return self._local.reset(lanes, seeds)
+        parts, order = self._spread("reset", lanes, lambda rows: [seeds[row] for row in rows])
+        return _join_obs(parts, order)
+
+    def step(self, lanes: Sequence[int], action: Action) -> Outcome:
+        if not self._moved:
+            start = time.perf_counter()
+            outcome = self._local.step(lanes, action)
+            self._timer.add(len(lanes), time.perf_counter() - start)
+            return outcome
+        parts, order = self._spread(
+            "step", lanes, lambda rows: Action(action.choices[rows], action.values[rows])
+        )
+        observations, *columns = zip(*parts, strict=True)
+        return Outcome(_join_obs(observations, order), *(_join(part, order) for part in columns))
+
+    def close(self) -> None:
+        self._close_workers()
+        self._local.close()
+
+    def _start_workers(self) -> None:
+        shares = np.array_split(np.arange(self.size), self._processes)[1:]
+        try:
+            for share in shares:
+                self._workers.append(Worker(self._make, self._spec, share.tolist()))
+            for worker in self._workers:
+                worker.receive()
+        except Exception:
+            # Not every environment can be built in another process; all can stay here.
+            self._close_workers()
+            self._processes = 1
+            if not self._automatic:
+                raise
+        self._homes = {lane: worker for worker in self._workers for lane in worker.lanes}
+
+    def _close_workers(self) -> None:
+        while self._workers:
+            self._workers.pop().close()
+
+    def _spread(
+        self, method: str, lanes: Sequence[int], argument: Callable[[list[int]], Any]
+    ) -> tuple[list[Any], np.ndarray]:
+        """Call `method` wherever each lane runs. Gives the parts, and the order to join them in."""
+        rows_at: dict[Worker | None, list[int]] = {None: []}
+        for row, lane in enumerate(lanes):
+            rows_at.setdefault(self._moved.get(lane), []).append(row)
+        calls = {at: ([lanes[row] for row in rows], argument(rows)) for at, rows in rows_at.items()}
+        remote = [worker for worker in calls if worker is not None]
+        for worker in remote:
+            worker.send((method, *calls[worker]))
+        parts = [getattr(self._local, method)(*calls[None])] if rows_at[None] else []
+        parts += [worker.receive() for worker in remote]
+        return parts, np.argsort([row for rows in rows_at.values() for row in rows])
+
+
+def _join(parts: Sequence[np.ndarray], order: np.ndarray) -> np.ndarray:
+    return np.concatenate(parts)[order]
+
+
+def _join_obs(parts: Sequence[Obs], order: np.ndarray) -> Obs:
+    features, legal = zip(*parts, strict=True)
+    return Obs(
+        tuple(_join(field, order) for field in zip(*features, strict=True)),
+        None if legal[0] is None else _join(legal, order),
+    )

@@ -1,0 +1,164 @@
+"""From what the user calls an environment to a recipe that builds it in any process."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator
+
+from gumption.core.errors import InputError, suggest
+from gumption.core.protocols import CompiledEnv
+from gumption.core.references import load_from_file, reference_to, split_file_reference
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    reference: str | None
+    """What to pass as the environment to get it again, where text can say that."""
+    target: Any
+    """A registered id's entry, a (file, name) pair, a class, a function or an instance."""
+    arguments: dict[str, Any]
+    max_episode_steps: int | None
+
+    @property
+    def is_instance(self) -> bool:
+        return not isinstance(self.target, EnvSpec) and _is_environment(self.creator)
+
+    @property
+    def takes_stored_arguments(self) -> bool:
+        """A run folder may choose the arguments of an environment, but not of any function."""
+        if isinstance(self.target, EnvSpec):
+            return True
+        creator = self.creator
+        return inspect.isclass(creator) and issubclass(creator, gymnasium.Env | CompiledEnv)
+
+    @property
+    def creator(self) -> Any:
+        if isinstance(self.target, EnvSpec):
+            entry = self.target.entry_point
+            return load_env_creator(entry) if isinstance(entry, str) else entry
+        return load_from_file(*self.target) if isinstance(self.target, tuple) else self.target
+
+    def __call__(self) -> Any:
+        try:
+            return self._build()
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise _missing_package(self.name, str(error)) from None
+
+    def _build(self) -> Any:
+        if self.is_instance:
+            if self.arguments:
+                raise InputError(f"{self.name} is already built, so it takes no arguments.")
+            return self._limited(self.creator)
+        if isinstance(self.target, EnvSpec):
+            _check_arguments(self.name, self.creator, self.target.kwargs | self.arguments)
+            # The lanes make their own checks, with messages that say more.
+            return gymnasium.make(self.target, self.max_episode_steps, True, **self.arguments)
+        _check_arguments(self.name, self.creator, self.arguments)
+        return self._limited(self.creator(**self.arguments))
+
+    def _limited(self, env: Any) -> Any:
+        if isinstance(env, gymnasium.vector.VectorEnv):
+            raise InputError(f"{self.name} is a vector environment. Give a single one.")
+        if not _is_environment(env):
+            raise InputError(_not_an_environment(self.name, env))
+        for space in ("observation_space", "action_space"):
+            if getattr(env, space, None) is None:
+                raise InputError(f"{self.name} has no `{space}`. Set it in `__init__`.")
+        if self.max_episode_steps is None or isinstance(env, CompiledEnv):
+            return env
+        return gymnasium.wrappers.TimeLimit(env, self.max_episode_steps)
+
+
+def find_recipe(
+    env: Any, arguments: Mapping[str, Any] | None = None, max_episode_steps: int | None = None
+) -> Recipe:
+    """`env` is an id, `module:Id`, `file.py:Name`, a class, a function or an instance."""
+    target, reference = env, reference_to(env)
+    name = getattr(env, "__name__", type(env).__name__)
+    if isinstance(env, str | Path):
+        name = reference = str(env)
+        if file := split_file_reference(name):
+            target, name, reference = file, file[1], f"{file[0]}:{file[1]}"
+        else:
+            target, name = _look_up(name), name.rpartition(":")[2]
+    elif isinstance(env, gymnasium.Env):
+        name = env.spec.id if env.spec else type(env.unwrapped).__name__
+    return Recipe(name, reference, target, dict(arguments or {}), max_episode_steps)
+
+
+def _look_up(reference: str) -> Any:
+    module_name, _, name = reference.rpartition(":")
+    module = _import(module_name) if module_name else None
+    if name in gymnasium.registry:
+        return gymnasium.registry[name]
+    if hasattr(module, name):
+        return getattr(module, name)
+    namespace, _, bare = name.rpartition("/")
+    if (version := find_highest_version(namespace or None, bare)) is not None:
+        return gymnasium.registry[f"{name}-v{version}"]
+    current = [
+        key
+        for key, entry in gymnasium.registry.items()
+        if entry.version == find_highest_version(entry.namespace, entry.name)
+    ]
+    hint = suggest(name, current)
+    raise InputError(
+        f"There is no environment {name!r}. {hint + ' ' if hint.endswith('?') else ''}"
+        "Give a Gymnasium id, package:Id for an id that a package registers, or file.py:Name."
+    )
+
+
+def _import(name: str) -> Any:
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise InputError(f"{name!r} is neither a module nor a file that ends in .py.")
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # the module is there, and its own import failed
+        raise InputError(
+            f"There is no module {name!r}. Install its package or, for a file, write {name}.py."
+        ) from None
+
+
+def _is_environment(thing: Any) -> bool:
+    return isinstance(thing, gymnasium.Env | CompiledEnv)
+
+
+def _not_an_environment(name: str, thing: Any) -> str:
+    if any(base.__module__.startswith("gym.") for base in type(thing).__mro__):
+        return f"{name} uses the old gym package. Port it to Gymnasium, or wrap it with shimmy."
+    return (
+        f"{name} gives a {type(thing).__name__}, which is not an environment. "
+        "Subclass gymnasium.Env or gumption.CompiledEnv."
+    )
+
+
+def _check_arguments(name: str, creator: Callable[..., Any], given: Mapping[str, Any]) -> None:
+    if not callable(creator):
+        raise InputError(_not_an_environment(name, creator))
+    signature = inspect.signature(creator)
+    try:
+        signature.bind(**given)
+    except TypeError as error:
+        unknown = [key for key in given if key not in signature.parameters]
+        if unknown and "missing" not in str(error):
+            hint = suggest(unknown[0], signature.parameters)
+            raise InputError(f"{name} takes no argument {unknown[0]!r}. {hint}") from None
+        raise InputError(f"{name} is {error}. Give it with --env-arg KEY=VALUE.") from None
+
+
+def _missing_package(name: str, message: str) -> InputError:
+    if extra := re.search(r"box2d|mujoco", message.lower()):
+        return InputError(
+            f"{name} needs the {extra[0]} extra. In a clone of gumption, run: "
+            f'pip install ".[{extra[0]}]"'
+        )
+    return InputError(f"{name} needs a package that is not installed: {message}")

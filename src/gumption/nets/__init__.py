@@ -1,0 +1,1 @@
+"""Networks, and the encoder that turns raw observations into their input."""

@@ -1,0 +1,1 @@
+"""Pure equations: returns, distributions, running statistics and descent."""

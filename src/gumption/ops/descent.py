@@ -1,0 +1,68 @@
+"""Gradient descent: the optimiser, minibatches and slowly moving targets."""
+
+import math
+from typing import Generic, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, ArrayLike, Int
+
+from gumption.core.records import Tree
+
+Net = TypeVar("Net")
+
+
+def _adam(max_norm: float) -> optax.GradientTransformation:
+    clip = optax.clip_by_global_norm(max_norm) if max_norm < math.inf else optax.identity()
+    # Flattened, Adam is a few large operations and not a few for every layer.
+    return optax.flatten(optax.chain(clip, optax.scale_by_adam()))
+
+
+class Trainable(NamedTuple, Generic[Net]):
+    """A network together with its Adam state."""
+
+    net: Net
+    adam: Tree
+
+    def descend(
+        self, gradients: Net, learning_rate: ArrayLike, max_norm: float = math.inf
+    ) -> "Trainable[Net]":
+        direction, adam = _adam(max_norm).update(gradients, self.adam)
+        net = jax.tree.map(lambda weight, up: weight - learning_rate * up, self.net, direction)
+        return Trainable(net, adam)
+
+
+def trainable(net: Net) -> Trainable[Net]:
+    return Trainable(net, _adam(math.inf).init(net))
+
+
+def move_towards(target: Net, online: Net, rate: float) -> Net:
+    return optax.incremental_update(online, target, rate)
+
+
+def shuffled(key: Array, count: int) -> Int[Array, " count"]:
+    """A random order of range(count), without the sort that `jax.random.permutation` needs.
+
+    Each round of this swap-or-not shuffle (Hoang, Morris and Rogaway, 2012) pairs every
+    position with its mirror image about a random point, and swaps the pair on a coin toss.
+    """
+    rounds = 24
+    mirrors, salts = jax.random.bits(key, (2, rounds))
+
+    def swap_or_not(index: Array, draw: tuple[Array, Array]) -> tuple[Array, None]:
+        mirror, salt = draw
+        partner = jnp.where(mirror >= index, mirror - index, mirror + count - index)
+        coin = (jnp.maximum(index, partner) ^ salt) * jnp.uint32(0x9E3779B1)
+        coin = (coin ^ (coin >> 15)) * jnp.uint32(0x85EBCA6B)
+        return jnp.where(coin >> 31 == 1, partner, index), None
+
+    start = jnp.arange(count, dtype=jnp.uint32)
+    return jax.lax.scan(swap_or_not, start, (mirrors % count, salts))[0].astype(jnp.int32)
+
+
+def minibatches(key: Array, count: int, size: int, epochs: int) -> Int[Array, "update size"]:
+    """Indices for `epochs` passes over `count` samples, each in a new order."""
+    size = min(size, count)
+    orders = jax.vmap(lambda key: shuffled(key, count))(jax.random.split(key, epochs))
+    return orders[:, : count - count % size].reshape(-1, size)

@@ -1,0 +1,76 @@
+"""Running statistics, which free learning from the units of observations and rewards."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+
+class Moments(NamedTuple):
+    count: Float[Array, ""]
+    mean: Float[Array, "*shape"]
+    variance: Float[Array, "*shape"]
+
+    @classmethod
+    def empty(cls, *shape: int) -> "Moments":
+        return cls(jnp.zeros(()), jnp.zeros(shape), jnp.zeros(shape))
+
+    def add(self, samples: Float[Array, "n *shape"], memory: float | None = None) -> "Moments":
+        """Merge in a batch. With `memory`, the past weighs at most that many samples."""
+        past = self.count if memory is None else jnp.minimum(self.count, memory)
+        count = past + len(samples)
+        weight = len(samples) / count
+        # Measured from a sample, so that a small spread around a large value survives float32.
+        offsets = samples - samples[0]
+        centre = offsets.mean(0)
+        shift = samples[0] - self.mean + centre
+        spread = jnp.mean((offsets - centre) ** 2, axis=0)
+        variance = (1 - weight) * (self.variance + weight * shift**2) + weight * spread
+        return Moments(count, self.mean + weight * shift, variance)
+
+    @property
+    def std(self) -> Array:
+        """Never zero, and with a floor that is relative, so that tiny units work too."""
+        std = jnp.maximum(jnp.sqrt(self.variance), 1e-6 * jnp.abs(self.mean))
+        return jnp.where(std > 0, std, 1.0)
+
+    def standardise(self, values: Array) -> Array:
+        return (values - self.mean) / self.std
+
+    def restore(self, standardised: Array) -> Array:
+        return standardised * self.std + self.mean
+
+
+def standardise(samples: Float[Array, " n"]) -> Array:
+    return Moments.empty().add(samples).standardise(samples)
+
+
+class ReturnScale(NamedTuple):
+    """The typical size of a discounted return, judged from the rewards seen so far."""
+
+    traces: Float[Array, " lane"]
+    moments: Moments
+    largest: Float[Array, ""]
+
+    @classmethod
+    def empty(cls, lanes: int) -> "ReturnScale":
+        return cls(jnp.zeros(lanes), Moments.empty(), jnp.zeros(()))
+
+    def add(
+        self, rewards: Float[Array, "time lane"], first: Bool[Array, "time lane"], gamma: float
+    ) -> "ReturnScale":
+        def discount(trace: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+            reward, is_first = step
+            trace = reward + gamma * jnp.where(is_first, 0.0, trace)
+            return trace, trace
+
+        traces, seen = jax.lax.scan(discount, self.traces, (rewards, first))
+        largest = jnp.maximum(self.largest, jnp.abs(seen).max())
+        return ReturnScale(traces, self.moments.add(seen.ravel()), largest)
+
+    @property
+    def unit(self) -> Array:
+        """The spread of returns, but large enough that a rare one is at most five units."""
+        unit = jnp.maximum(jnp.sqrt(self.moments.variance), self.largest / 5)
+        return jnp.where(unit > 0, unit, 1.0)

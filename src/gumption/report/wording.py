@@ -1,0 +1,45 @@
+"""Numbers and commands as a person would write them."""
+
+import math
+import shlex
+
+from gumption.run.evaluation import Score
+
+
+def number(value: float, scale: float | None = None) -> str:
+    """With four significant digits of `scale`, which is the value itself unless given."""
+    size = abs(value if scale is None else scale)
+    decimals = max(0, 3 - math.floor(math.log10(size))) if size else 0
+    return f"{value:,.{decimals}f}" if decimals < 10 else f"{value:.3e}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def command(*words: object) -> str:
+    return shlex.join(["gumption", *map(str, words)])
+
+
+def score_line(score: Score) -> str:
+    episodes = count(len(score.returns), "episode")
+    if score.interval is None:
+        return f"{number(score.mean)} in {episodes}"
+    scale = max(map(abs, score.interval))
+    low, high = (number(end, scale) for end in score.interval)
+    return f"{number(score.mean, scale)} (95% interval {low} to {high}, {episodes})"
+
+
+def horizon_note(score: Score, horizon: int) -> list[str]:
+    if not score.cut:
+        return []
+    return [
+        f"{score.cut} of {count(len(score.returns), 'episode')} had not ended after {horizon:,} "
+        "steps, and were cut there. --max-episode-steps sets another limit."
+    ]

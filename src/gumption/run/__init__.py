@@ -1,0 +1,1 @@
+"""Collectors, the loop, evaluation and the run folder. Names no algorithm."""

@@ -1,0 +1,163 @@
+"""What both collectors share: the training state, and how an agent is asked to act and learn."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from gumption.core.observations import empty_obs
+from gumption.core.protocols import Agent
+from gumption.core.records import Action, AnyArray, Clock, Obs, Rollout, Transition, Tree
+from gumption.core.spec import Spec
+from gumption.envs.compiled import where_lanes
+from gumption.run.randomness import Purpose, derive_key
+from gumption.run.tally import Tally, metric_names, read_sums
+from gumption.run.trees import Tensors, from_tensors, to_tensors, tree_bytes
+
+MAX_ITERATIONS = 2**32 - 1
+
+
+class Position(NamedTuple):
+    """Given to compiled code at run time, so that one program serves every seed and budget."""
+
+    seed: AnyArray
+    iteration: AnyArray
+    iterations: AnyArray
+    step: AnyArray
+    """Within the rollout."""
+
+
+class TrainingState(NamedTuple):
+    agent: Tree
+    tally: Tally
+    lanes: Tree
+    """The environments, where they are compiled."""
+
+
+class Collector(ABC):
+    """Gathers rollouts and has the agent learn from each."""
+
+    def __init__(self, agent: Agent, spec: Spec, seed: int, iterations: int) -> None:
+        self.agent, self.spec, self.seed, self.iterations = agent, spec, seed, iterations
+        self.iteration = 0
+        self.whole = True
+        """False while the state is part-way through a change, or spoiled, and not fit to save."""
+        self.steps_per_iteration = agent.num_envs * agent.rollout_steps
+        # Jitted, so that asking for shapes here saves tracing them again later.
+        self._init = jax.jit(self._initial_state)
+        self._agent_learn = jax.jit(agent.learn)
+        self._policy = jax.jit(agent.policy)
+
+        agent_shapes, lane_shapes = self._init.eval_shape(self.position())
+        self.rollout_shapes, key, clock = jax.eval_shape(
+            self._shapes, agent_shapes, self.position()
+        )
+        _, metrics = self._agent_learn.eval_shape(agent_shapes, self.rollout_shapes, key, clock)
+        self._metric_names = metric_names(metrics)
+        self._empty_tally = Tally.empty(agent.num_envs, self._metric_names)
+        self._template = TrainingState(agent_shapes, self._empty_tally, lane_shapes)
+        self._structure = jax.tree.structure(self._template)
+        # Kept flat: taking a tree apart on every call would cost more than a small network does.
+        self.leaves: list[Array] = []
+
+    @property
+    def state(self) -> TrainingState:
+        return self.unflatten(self.leaves)
+
+    @state.setter
+    def state(self, state: TrainingState) -> None:
+        self.leaves = jax.device_put(jax.tree.leaves(state))
+
+    @property
+    def steps(self) -> int:
+        return self.iteration * self.steps_per_iteration
+
+    @property
+    def between_episodes(self) -> bool:
+        """Whether the environments could be put to another use now, at no loss."""
+        return True
+
+    @abstractmethod
+    def advance(self, until: int, seconds: float, pause_between_episodes: bool = False) -> None:
+        """Work for about `seconds`, but not beyond iteration `until`."""
+
+    def memory_needed(self) -> int:
+        """In bytes, counting the copy that a checkpoint makes and a rollout's activations."""
+        return 2 * tree_bytes(self._template) + 8 * tree_bytes(self.rollout_shapes)
+
+    def start(self) -> None:
+        agent, lanes = self._init(self.position())
+        self.state = TrainingState(agent, self._empty_tally, lanes)
+
+    def snapshot(self) -> Tensors:
+        return to_tensors("state", self.state) | {"iteration": np.array(self.iteration, np.int64)}
+
+    def restore(self, tensors: Tensors) -> bool:
+        """Take up a snapshot. Says whether training will go on exactly as if never stopped."""
+        self.state = from_tensors("state", self._template, tensors)
+        self.iteration = int(tensors["iteration"])
+        return True
+
+    def policy(self) -> Tree:
+        """A copy in host memory, which further training leaves alone."""
+        return jax.tree.map(np.array, self._policy(self.state.agent))
+
+    def take_tally(self) -> dict[str, Any]:
+        """The statistics since this was last called."""
+        state = self.state
+        self.state = state._replace(tally=state.tally._replace(sums=self._empty_tally.sums.copy()))
+        return read_sums(np.asarray(state.tally.sums), self._metric_names)
+
+    def position(self, step: int = 0) -> np.ndarray:
+        return np.array(Position(self.seed, self.iteration, self.iterations, step), np.uint32)
+
+    # The rest runs inside compiled code.
+
+    def unflatten(self, leaves: list[Array]) -> TrainingState:
+        return jax.tree.unflatten(self._structure, leaves)
+
+    def clock(self, at: Position) -> Clock:
+        iteration = at.iteration.astype(jnp.float32)
+        steps = iteration * float(self.steps_per_iteration)
+        return Clock(at.iteration, steps, iteration / at.iterations.astype(jnp.float32))
+
+    def act(
+        self, policy: Tree, carry: Tree, obs: Obs, first: Array, key: Array, at: Position
+    ) -> tuple[Tree, Action, Tree]:
+        carry = where_lanes(first, self.agent.initial_carry(self.spec, len(first)), carry)
+        carry, action, extras = self.agent.act(policy, carry, obs, key, self.clock(at), True)
+        action = Action(action.choices.astype(jnp.int32), action.values.astype(jnp.float32))
+        return carry, action, extras
+
+    def learn(self, state: TrainingState, rollout: Rollout, at: Position) -> TrainingState:
+        key = derive_key(at.seed, Purpose.LEARN, at.iteration)
+        agent, metrics = self._agent_learn(state.agent, rollout, key, self.clock(at))
+        return state._replace(agent=agent, tally=state.tally.add(rollout.steps, metrics))
+
+    def initial_lanes(self, at: Position) -> Tree:
+        return ()
+
+    def _initial_state(self, position: Array) -> tuple[Tree, Tree]:
+        at = Position(*position)
+        agent = self.agent.init(self.spec, derive_key(at.seed, Purpose.INIT, 0))
+        # Weak types would turn strong in the first update, and compile everything again.
+        return jax.tree.map(lambda x: jnp.asarray(x, x.dtype), agent), self.initial_lanes(at)
+
+    def _shapes(self, agent_state: Tree, position: Array) -> tuple[Rollout, Array, Clock]:
+        """Stand-ins for what `learn` is given."""
+        at, lanes = Position(*position), self.agent.num_envs
+        key = derive_key(at.seed, Purpose.ACT, 0)
+        obs = jax.tree.map(
+            lambda one: jnp.zeros((lanes, *one.shape), one.dtype), empty_obs(self.spec)
+        )
+        flags, reward = jnp.zeros(lanes, bool), jnp.zeros(lanes, jnp.float32)
+        carry = self.agent.initial_carry(self.spec, lanes)
+        _, action, extras = self.act(self.agent.policy(agent_state), carry, obs, flags, key, at)
+        steps = jax.tree.map(
+            lambda leaf: jnp.broadcast_to(leaf, (self.agent.rollout_steps, *leaf.shape)),
+            Transition(obs, flags, action, reward, obs, flags, flags, extras),
+        )
+        return Rollout(steps, carry), key, self.clock(at)

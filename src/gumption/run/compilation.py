@@ -1,0 +1,26 @@
+"""The per-user cache of compiled programs."""
+
+import contextlib
+import functools
+import os
+
+import jax
+import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
+
+CACHE_BYTES = 1 << 30
+
+
+@functools.cache
+def use_compilation_cache() -> None:
+    """Keep every program, in JAX's own cache folder if one is set and in ours if not."""
+    if jax.config.jax_compilation_cache_dir is None:
+        folder = platformdirs.user_cache_path("gumption") / "compiled"
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            return  # without a home, every run compiles
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    compilation_cache.reset_cache()  # JAX looks at these settings only once

@@ -1,0 +1,50 @@
+"""A finished policy's decisions, outside training."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from gumption.core.protocols import Agent
+from gumption.core.records import Action, Clock, Obs, Tree
+from gumption.core.spec import Spec
+from gumption.run.randomness import Purpose, derive_key
+
+
+class Decider:
+    """One compiled program serves every set of weights that an agent has."""
+
+    def __init__(self, agent: Agent, spec: Spec) -> None:
+        self.agent, self.spec = agent, spec
+        self._programs: dict[tuple[Any, bool], Any] = {}
+
+    def initial_carry(self, lanes: int) -> Tree:
+        return jax.tree.map(np.array, self.agent.initial_carry(self.spec, lanes))
+
+    def bind(self, policy: Tree, explore: bool = False) -> Any:
+        """A function of `(carry, obs, dice)` that gives the next carry and the actions.
+
+        `dice` holds two integers for each lane, from which its random choices derive.
+        """
+        leaves, structure = jax.tree.flatten(policy)
+        if (structure, explore) not in self._programs:
+
+            def decide(leaves: list[Array], *lanes: Tree) -> tuple[Tree, Action]:
+                weights = jax.tree.unflatten(structure, leaves)
+                # Lane by lane, so that an episode is the same to the last bit in any company.
+                return jax.lax.map(lambda lane: self._decide(weights, *lane, explore), lanes)
+
+            self._programs[structure, explore] = jax.jit(decide)
+        return functools.partial(self._programs[structure, explore], jax.device_put(leaves))
+
+    def _decide(
+        self, policy: Tree, carry: Tree, obs: Obs, dice: Array, explore: bool
+    ) -> tuple[Tree, Action]:
+        finished = Clock(jnp.uint32(0), steps=jnp.float32(jnp.inf), progress=jnp.float32(1))
+        key = derive_key(dice[0], Purpose.ACT, dice[1])
+        carry, obs = jax.tree.map(lambda leaf: leaf[None], (carry, obs))
+        carry, action, _ = self.agent.act(policy, carry, obs, key, finished, explore)
+        return jax.tree.map(lambda leaf: leaf[0], (carry, action))

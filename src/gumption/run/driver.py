@@ -1,0 +1,83 @@
+"""Consumes the loop's reports: logs them, saves checkpoints and stops when asked."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from gumption.core.errors import GumptionError, Stopped
+from gumption.core.records import Tree
+from gumption.core.signals import stop_if_signalled
+from gumption.run.evaluation import Score
+from gumption.run.folder import RunFolder
+from gumption.run.loop import Loop, Report
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What a finished run came to. The scores are None where nothing was evaluated."""
+
+    steps: int
+    updates: int
+    eval_steps: int
+    policy_steps: int
+    """The step at which the kept policy was taken."""
+    horizon: int
+    score: Score | None
+    random_score: Score | None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Result":
+        scores = {key: stored[key] and Score(**stored[key]) for key in ("score", "random_score")}
+        return cls(**stored | scores)
+
+
+def save(loop: Loop, folder: RunFolder) -> tuple[Tree, int]:
+    """Write the checkpoint and both policies. Gives the best policy and its step."""
+    judge, steps, last = loop.judge, loop.collector.steps, loop.policy()
+    best = (last, steps) if judge.best is None else (judge.best, judge.state.best_at)
+    folder.write_checkpoint(*loop.snapshot())
+    folder.write_policy("last", last, steps, judge.horizon)
+    folder.write_policy("best", *best, judge.horizon)
+    return best
+
+
+def drive(
+    loop: Loop, folder: RunFolder, checkpoint_every: float, on_report: Callable[[Report], None]
+) -> Result:
+    saved_at, logged = time.monotonic(), True
+    try:
+        for report in loop.reports():
+            if report.row:
+                logged = False
+                folder.log(report.row)
+                logged = True
+            on_report(report)
+            stop_if_signalled()
+            if time.monotonic() - saved_at >= checkpoint_every:
+                save(loop, folder)
+                saved_at = time.monotonic()
+    except Stopped as stopped:
+        save(loop, folder)
+        raise Stopped(stopped.signal_number, folder.path) from None
+    except Exception:
+        # The work up to a crash in the user's code is as good as any.
+        if loop.collector.whole and logged:
+            with contextlib.suppress(GumptionError):
+                save(loop, folder)
+        raise
+    policy, policy_steps = save(loop, folder)
+    try:
+        score, random_score = loop.judge.score(policy) or (None, None)
+    except Stopped as stopped:
+        raise Stopped(stopped.signal_number, folder.path) from None
+    return Result(
+        steps=loop.collector.steps,
+        updates=loop.state.updates,
+        eval_steps=loop.judge.state.eval_steps,
+        policy_steps=policy_steps,
+        horizon=loop.judge.horizon,
+        score=score,
+        random_score=random_score,
+    )

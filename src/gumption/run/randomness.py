@@ -1,0 +1,46 @@
+"""All randomness derives from the seed, a purpose and a count.
+
+So evaluating, logging or saving more often cannot change what is learned.
+"""
+
+import hashlib
+from enum import IntEnum
+
+import jax
+from jaxtyping import Array
+
+from gumption.core.protocols import RANDOM_ENGINE
+from gumption.core.records import AnyArray
+
+
+class Purpose(IntEnum):
+    INIT = 0
+    ACT = 1
+    LEARN = 2
+    ENVIRONMENT = 3
+    FIRST_RESET = 4
+
+
+def derive_key(seed: AnyArray, purpose: Purpose, count: AnyArray) -> Array:
+    key = jax.random.fold_in(jax.random.key(seed, impl=RANDOM_ENGINE), purpose.value)
+    return jax.random.fold_in(key, count)
+
+
+# Episode seeds fit in 31 bits, and each use has a range of its own, so that no episode that is
+# scored was trained or selected on. `eval` counts up from 0, below all three.
+
+
+def training_seed(seed: int, lane: int, episode: int) -> int:
+    return (1 << 30) + _hash(seed, lane, episode) % (1 << 30)
+
+
+def first_selection_seed(seed: int) -> int:
+    return (1 << 29) + _hash(seed) % (1 << 28)
+
+
+def first_scoring_seed(seed: int) -> int:
+    return (1 << 28) + _hash(seed) % (1 << 27)
+
+
+def _hash(*numbers: int) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(numbers).encode(), digest_size=8).digest())

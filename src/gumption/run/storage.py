@@ -1,0 +1,101 @@
+"""Files that are whole or absent, never half written, and that are checked when read."""
+
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from gumption.core.errors import GumptionError, InputError
+from gumption.run.trees import Tensors
+
+FORMAT = 1
+
+
+def write_text(path: Path, text: str) -> None:
+    _replace(path, text.encode())
+
+
+def write_json(path: Path, data: dict[str, Any]) -> None:
+    write_text(path, json.dumps({"format": FORMAT} | data, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(path.read_bytes())
+        _require_known_format(path, data.pop("format"))
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise damaged(path, error) from None
+    return data
+
+
+def write_tensors(path: Path, tensors: Tensors, facts: dict[str, Any]) -> None:
+    tensors = {name: np.require(array, requirements="C") for name, array in tensors.items()}
+    text = json.dumps(facts)
+    header = {"format": FORMAT, "facts": text, "crc32": _checksum(tensors, text)}
+    # As one entry, since several would be written in an order that varies.
+    metadata = {"gumption": json.dumps(header)}
+    _replace(path, safetensors.numpy.save(tensors, metadata))
+
+
+def read_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()["gumption"])
+            _require_known_format(path, header["format"])
+            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
+        if header["crc32"] != _checksum(tensors, header["facts"]):
+            raise ValueError("its checksum does not match")
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise damaged(path, error) from None
+    return tensors, json.loads(header["facts"])
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    state = f"is damaged ({cause})" if path.exists() else "is missing"
+    return InputError(f"{path} {state}. Restore it from a copy, or train again in a new folder.")
+
+
+def cannot_write(path: Path, error: OSError) -> GumptionError:
+    return GumptionError(
+        f"Could not write {path}: {error.strerror}. What was saved before is intact: "
+        "put that right, then resume."
+    )
+
+
+def _require_known_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this gumption reads up to format {FORMAT}. "
+            "Upgrade gumption."
+        )
+
+
+def _checksum(tensors: Tensors, text: str) -> int:
+    checksum = zlib.crc32(text.encode())
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].ravel().view(np.uint8).data, checksum)
+    return checksum
+
+
+def _replace(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        draft.unlink(missing_ok=True)
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,52 @@
+"""Episode statistics and learning metrics, summed on the device between two rows of the log."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from gumption.core.records import AnyArray, Metrics, Transition
+
+_EPISODES, _RETURN, _LENGTH, _UPDATES, _METRICS = range(5)
+
+
+class Tally(NamedTuple):
+    open_episodes: Float[AnyArray, "2 lane"]
+    """Return and length so far of each lane's current episode."""
+    sums: Float[AnyArray, " sum"]
+    """Episodes, their returns and lengths, updates, then each metric in the order of its name."""
+
+    @classmethod
+    def empty(cls, lanes: int, metric_names: list[str]) -> "Tally":
+        sums = np.zeros(_METRICS + len(metric_names), np.float32)
+        return cls(np.zeros((2, lanes), np.float32), sums)
+
+    def add(self, steps: Transition, metrics: Metrics) -> "Tally":
+        time = jnp.arange(len(steps.reward))[:, None]
+        last_end = jnp.max(jnp.where(steps.ended, time, -1), axis=0)
+        gains = jnp.stack([steps.reward, jnp.ones_like(steps.reward)])
+        # An episode that was abandoned between two rollouts is not counted.
+        before = jnp.where(steps.first[0], 0.0, self.open_episodes)
+        closed = jnp.where(time <= last_end, gains, 0.0).sum(1) + (last_end >= 0) * before
+        still_open = jnp.where(time > last_end, gains, 0.0).sum(1) + (last_end < 0) * before
+        updates = metrics.get("updates", 1)
+        weighted = [updates * metrics[name] for name in metric_names(metrics)]
+        added: Array = jnp.array([steps.ended.sum(), *closed.sum(1), updates, *weighted], float)
+        return Tally(still_open, self.sums + added.astype(jnp.float32))
+
+
+def metric_names(metrics: Metrics) -> list[str]:
+    return sorted(set(metrics) - {"updates"})
+
+
+def read_sums(sums: np.ndarray, names: list[str]) -> dict[str, Any]:
+    """Means, leaving out those of nothing."""
+    totals = sums.tolist()
+    episodes, updates = round(totals[_EPISODES]), round(totals[_UPDATES])
+    row: dict[str, Any] = {"episodes": episodes, "updates": updates}
+    if episodes:
+        row |= {"return": totals[_RETURN] / episodes, "length": totals[_LENGTH] / episodes}
+    if updates:
+        row |= {name: total / updates for name, total in zip(names, totals[_METRICS:], strict=True)}
+    return row
