@@ -5,7 +5,7 @@ import os
 import jax
 
 from gumption.api.algorithms import Algo, stored_agent
-from gumption.run.compilation import use_compilation_cache
+from gumption.run.compilation import configure_jax
 from gumption.run.folder import RunFolder
 from gumption.run.policy import Policy
 from gumption.run.randomness import Purpose, derive_key
@@ -21,7 +21,7 @@ def load(run: str | os.PathLike[str], which: str = "best", algo: Algo | None = N
     record = folder.read_record()
     agent = stored_agent(record, algo)
     tensors, facts = folder.read_policy(which)
-    use_compilation_cache()
+    configure_jax()
     template = jax.eval_shape(
         lambda: agent.policy(agent.init(record.spec, derive_key(0, Purpose.INIT, 0)))
     )

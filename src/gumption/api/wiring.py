@@ -13,7 +13,7 @@ from gumption.envs.compiled import Batched
 from gumption.envs.simulator import Simulator
 from gumption.report.progress import show_progress
 from gumption.run.collector import MAX_ITERATIONS, Collector
-from gumption.run.compilation import use_compilation_cache
+from gumption.run.compilation import configure_jax
 from gumption.run.compiled_collector import CompiledCollector
 from gumption.run.decider import Decider
 from gumption.run.driver import Result, drive
@@ -27,7 +27,7 @@ OnReport = Callable[[Report], None]
 
 
 def build_loop(record: Record, agent: Agent, simulator: Simulator) -> Loop:
-    use_compilation_cache()
+    configure_jax()
     iterations = -(-record.steps // (agent.num_envs * agent.rollout_steps))
     if iterations > MAX_ITERATIONS:
         raise InputError(

@@ -26,7 +26,11 @@ class ActionCodec:
             raise InputError("The action space is empty, so there is nothing to learn.")
         for field in space.fields:
             _require_bounds(field)
-        self._plain_integer = space.description["kind"] == "Discrete"
+        # The commonest space gets a table of its actions, which is quicker than arithmetic.
+        self._table: list[Any] = []
+        if space.description["kind"] == "Discrete":
+            field = space.fields[0]
+            self._table = list(np.arange(int(field.low), int(field.high) + 1, dtype=field.dtype))
 
     def leaves(self, action: Action, xp: ModuleType = np) -> list[AnyArray]:
         """One batch for each field. `xp` is numpy or jax.numpy."""
@@ -44,9 +48,8 @@ class ActionCodec:
 
     def decode(self, action: Action) -> list[Any]:
         """One action for each lane, ready for `env.step`."""
-        if self._plain_integer:
-            start = int(self.space.fields[0].low)
-            return [start + choice for (choice,) in action.choices.tolist()]
+        if table := self._table:
+            return [table[choice] for (choice,) in action.choices.tolist()]
         pairs = zip(self.space.fields, self.leaves(action), strict=True)
         leaves = [leaf.astype(field.dtype) for field, leaf in pairs]
         return [self.space.assemble(lane) for lane in zip(*leaves, strict=True)]

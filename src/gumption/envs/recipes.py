@@ -4,7 +4,7 @@ import importlib
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,8 @@ class Recipe:
         if isinstance(self.target, EnvSpec):
             _check_arguments(self.name, self.creator, self.target.kwargs | self.arguments)
             # The lanes make their own checks, with messages that say more.
-            return gymnasium.make(self.target, self.max_episode_steps, True, **self.arguments)
+            unchecked = replace(self.target, order_enforce=False, disable_env_checker=True)
+            return gymnasium.make(unchecked, self.max_episode_steps, **self.arguments)
         _check_arguments(self.name, self.creator, self.arguments)
         return self._limited(self.creator(**self.arguments))
 

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from gumption.nets.dense import dense
+
 
 class MLP(eqx.Module):
     weights: list[Array]
@@ -35,8 +37,8 @@ class MLP(eqx.Module):
 
     def __call__(self, inputs: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            inputs = self.activation(inputs @ weight + bias)
-        return inputs @ self.weights[-1] + self.biases[-1]
+            inputs = self.activation(dense(inputs, weight) + bias)
+        return dense(inputs, self.weights[-1]) + self.biases[-1]
 
     def rescaled(self, scale: Array, shift: Array) -> "MLP":
         """The network that gives `scale * self(inputs) + shift`."""

@@ -59,17 +59,12 @@ class Collector(ABC):
         self._metric_names = metric_names(metrics)
         self._empty_tally = Tally.empty(agent.num_envs, self._metric_names)
         self._template = TrainingState(agent_shapes, self._empty_tally, lane_shapes)
-        self._structure = jax.tree.structure(self._template)
-        # Kept flat: taking a tree apart on every call would cost more than a small network does.
-        self.leaves: list[Array] = []
 
-    @property
-    def state(self) -> TrainingState:
-        return self.unflatten(self.leaves)
+    @abstractmethod
+    def get_state(self) -> TrainingState: ...
 
-    @state.setter
-    def state(self, state: TrainingState) -> None:
-        self.leaves = jax.device_put(jax.tree.leaves(state))
+    @abstractmethod
+    def set_state(self, state: TrainingState) -> None: ...
 
     @property
     def steps(self) -> int:
@@ -90,34 +85,34 @@ class Collector(ABC):
 
     def start(self) -> None:
         agent, lanes = self._init(self.position())
-        self.state = TrainingState(agent, self._empty_tally, lanes)
+        self.set_state(TrainingState(agent, jax.tree.map(np.copy, self._empty_tally), lanes))
 
     def snapshot(self) -> Tensors:
-        return to_tensors("state", self.state) | {"iteration": np.array(self.iteration, np.int64)}
+        return to_tensors("state", self.get_state()) | {
+            "iteration": np.array(self.iteration, np.int64)
+        }
 
     def restore(self, tensors: Tensors) -> bool:
         """Take up a snapshot. Says whether training will go on exactly as if never stopped."""
-        self.state = from_tensors("state", self._template, tensors)
+        self.set_state(from_tensors("state", self._template, tensors))
         self.iteration = int(tensors["iteration"])
         return True
 
     def policy(self) -> Tree:
         """A copy in host memory, which further training leaves alone."""
-        return jax.tree.map(np.array, self._policy(self.state.agent))
+        return jax.tree.map(np.array, self._policy(self.get_state().agent))
 
     def take_tally(self) -> dict[str, Any]:
         """The statistics since this was last called."""
-        state = self.state
-        self.state = state._replace(tally=state.tally._replace(sums=self._empty_tally.sums.copy()))
-        return read_sums(np.asarray(state.tally.sums), self._metric_names)
+        state = self.get_state()
+        sums = np.array(state.tally.sums)
+        self.set_state(state._replace(tally=state.tally._replace(sums=np.zeros_like(sums))))
+        return read_sums(sums, self._metric_names)
 
     def position(self, step: int = 0) -> np.ndarray:
         return np.array(Position(self.seed, self.iteration, self.iterations, step), np.uint32)
 
     # The rest runs inside compiled code.
-
-    def unflatten(self, leaves: list[Array]) -> TrainingState:
-        return jax.tree.unflatten(self._structure, leaves)
 
     def clock(self, at: Position) -> Clock:
         iteration = at.iteration.astype(jnp.float32)

@@ -1,4 +1,4 @@
-"""The per-user cache of compiled programs."""
+"""The two process-wide JAX settings that runs depend on for speed."""
 
 import contextlib
 import functools
@@ -12,7 +12,13 @@ CACHE_BYTES = 1 << 30
 
 
 @functools.cache
-def use_compilation_cache() -> None:
+def configure_jax() -> None:
+    # Handing a small network's work to another thread takes longer than doing it.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    _use_compilation_cache()
+
+
+def _use_compilation_cache() -> None:
     """Keep every program, in JAX's own cache folder if one is set and in ours if not."""
     if jax.config.jax_compilation_cache_dir is None:
         folder = platformdirs.user_cache_path("gumption") / "compiled"

@@ -32,11 +32,17 @@ class CompiledCollector(Collector):
         self._run = jax.jit(self._iterate_many, donate_argnums=0)
         self._iterations_per_second = 0.0
 
+    def get_state(self) -> TrainingState:
+        return self._state
+
+    def set_state(self, state: TrainingState) -> None:
+        self._state: TrainingState = jax.device_put(state)
+
     def advance(self, until: int, seconds: float, pause_between_episodes: bool = False) -> None:
         count = min(max(1, int(seconds * self._iterations_per_second)), until - self.iteration)
         start = time.perf_counter()
         self.whole = False
-        self.leaves, done, fault = self._run(self.leaves, self.position(), np.uint32(count))
+        self._state, done, fault = self._run(self._state, self.position(), np.uint32(count))
         if int(fault) != NO_FAULT:
             messages, lanes = self._envs.fault_messages(), self.agent.num_envs
             step, kind = divmod(int(fault), len(messages))
@@ -53,8 +59,8 @@ class CompiledCollector(Collector):
         return Lanes(*self._envs.reset(keys), jnp.ones(count, bool), carry)
 
     def _iterate_many(
-        self, leaves: list[Array], position: Array, count: Array
-    ) -> tuple[list[Array], Array, Array]:
+        self, state: TrainingState, position: Array, count: Array
+    ) -> tuple[TrainingState, Array, Array]:
         """Up to `count` iterations. Also gives how many were made, and where a fault ended them."""
         start = Position(*position)
 
@@ -65,12 +71,11 @@ class CompiledCollector(Collector):
             state = self.learn(state, Rollout(steps, state.lanes.carry), at)
             return state._replace(lanes=lanes), done + 1, self._first_fault(steps)
 
-        state, done, fault = jax.lax.while_loop(
+        return jax.lax.while_loop(
             lambda loop: (loop[1] < count) & (loop[2] == NO_FAULT),
             iterate,
-            (self.unflatten(leaves), jnp.uint32(0), jnp.int32(NO_FAULT)),
+            (state, jnp.uint32(0), jnp.int32(NO_FAULT)),
         )
-        return jax.tree.leaves(state), done, fault
 
     def _collect(self, policy: Tree, lanes: Lanes, at: Position) -> tuple[Lanes, Transition]:
         def step(lanes: Lanes, keys: tuple[Array, Array]) -> tuple[Lanes, Transition]:

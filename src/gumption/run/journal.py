@@ -6,7 +6,7 @@ A simulator's state cannot be saved, but it can be rebuilt by playing these agai
 import numpy as np
 
 from gumption.core.protocols import PythonEnvs
-from gumption.core.records import Action, Obs, Outcome
+from gumption.core.records import Action, Obs
 from gumption.core.signals import stop_if_signalled
 from gumption.core.spec import Spec
 from gumption.run.randomness import training_seed
@@ -14,69 +14,75 @@ from gumption.run.trees import Tensors
 
 LONGEST_REPLAY = 100_000
 """Steps into an episode beyond which it is not recorded, so that memory stays flat."""
+_COLUMNS = ("journal/choices", "journal/values", "journal/rewards")
 
 
 class Journal:
     def __init__(self, spec: Spec, seed: int, lanes: int) -> None:
         self._spec, self._seed = spec, seed
-        self._episodes = np.zeros(lanes, np.int64)
-        self._lengths = np.zeros(lanes, np.int64)
-        self._returns = np.zeros(lanes)
-        self._actions: list[Action] = []
+        self._episodes = [0] * lanes
+        self._starts = [0] * lanes
+        """When each lane's episode began, on the count of `_now`."""
+        self._now = 0
+        # The latest steps of all lanes. As bytes, since these are the cheapest copies to make.
+        self._steps: list[tuple[bytes, bytes, bytes]] = []
 
     def next_seeds(self, lanes: list[int]) -> list[int]:
-        return [training_seed(self._seed, lane, int(self._episodes[lane]) + 1) for lane in lanes]
+        return [training_seed(self._seed, lane, self._episodes[lane] + 1) for lane in lanes]
 
-    def begin(self, lanes: list[int]) -> None:
-        for lane in lanes:
+    def add(self, fresh: list[int], action: Action, reward: np.ndarray) -> None:
+        """Record a step of all lanes. It is the first of an episode in those that are `fresh`."""
+        for lane in fresh:
             self._episodes[lane] += 1
-            self._lengths[lane] = self._returns[lane] = 0
-
-    def add(self, action: Action, outcome: Outcome) -> None:
-        self._actions.append(action)
-        self._lengths += 1
-        self._returns += outcome.reward
-        if len(self._actions) % 1024 == 0:
+            self._starts[lane] = self._now
+        rewards = reward.astype(np.float32).tobytes()
+        self._steps.append((action.choices.tobytes(), action.values.tobytes(), rewards))
+        self._now += 1
+        if self._now % 1024 == 0:
             self._forget()
 
     def snapshot(self) -> Tensors:
         self._forget()
-        layout, batch = self._spec.actions, (len(self._actions), len(self._lengths))
-        choices = np.array([action.choices for action in self._actions], np.int32)
-        values = np.array([action.values for action in self._actions], np.float32)
         return {
-            "journal/episodes": self._episodes,
-            "journal/lengths": self._lengths,
-            "journal/returns": self._returns,
-            "journal/choices": choices.reshape(*batch, len(layout.options)),
-            "journal/values": values.reshape(*batch, layout.continuous),
-        }
+            "journal/episodes": np.array(self._episodes, np.int64),
+            "journal/lengths": self._now - np.array(self._starts, np.int64),
+        } | dict(zip(_COLUMNS, self._columns(self._steps), strict=True))
 
     def restore(self, tensors: Tensors) -> None:
-        self._episodes, self._lengths, self._returns = (
-            tensors[f"journal/{name}"].copy() for name in ("episodes", "lengths", "returns")
-        )
-        self._actions = list(map(Action, tensors["journal/choices"], tensors["journal/values"]))
+        self._episodes = tensors["journal/episodes"].tolist()
+        self._now, self._starts = 0, (-tensors["journal/lengths"]).tolist()
+        steps = zip(*(tensors[name] for name in _COLUMNS), strict=True)
+        self._steps = [(c.tobytes(), v.tobytes(), r.tobytes()) for c, v, r in steps]
 
     def replay(self, envs: PythonEnvs, lane: int, expected: Obs) -> bool:
-        """Play a lane's episode again. Says whether that led to where it was."""
-        length = int(self._lengths[lane])
-        if length > len(self._actions):
+        """Play a lane's episode again. Says whether all went as it did before."""
+        length, row = self._now - self._starts[lane], slice(lane, lane + 1)
+        if length > len(self._steps):
             return False
-        obs = envs.reset([lane], [training_seed(self._seed, lane, int(self._episodes[lane]))])
-        total, row = 0.0, slice(lane, lane + 1)
-        for choices, values in self._actions[len(self._actions) - length :]:
+        obs = envs.reset([lane], [training_seed(self._seed, lane, self._episodes[lane])])
+        for choices, values, rewards in zip(*self._columns(self._steps[-length:]), strict=True):
             stop_if_signalled()
             obs, reward, terminated, truncated = envs.step(
                 [lane], Action(choices[row], values[row])
             )
-            total += float(reward[0])
-            if terminated[0] or truncated[0]:
+            if terminated[0] or truncated[0] or np.float32(reward[0]) != rewards[lane]:
                 return False
         pairs = zip((*obs.features, obs.legal), (*expected.features, expected.legal), strict=True)
-        same_view = all(now is None or np.array_equal(now, then[row]) for now, then in pairs)
-        return same_view and total == self._returns[lane]
+        return all(now is None or np.array_equal(now, then[row]) for now, then in pairs)
+
+    def _columns(self, steps: list[tuple[bytes, bytes, bytes]]) -> list[np.ndarray]:
+        layout, batch = self._spec.actions, (len(steps), len(self._starts))
+        forms = (
+            (np.int32, [len(layout.options)]),
+            (np.float32, [layout.continuous]),
+            (np.float32, []),
+        )
+        return [
+            np.frombuffer(b"".join(step[part] for step in steps), dtype).reshape(*batch, *shape)
+            for part, (dtype, shape) in enumerate(forms)
+        ]
 
     def _forget(self) -> None:
-        needed = self._lengths[self._lengths <= LONGEST_REPLAY].max(initial=0)
-        del self._actions[: max(0, len(self._actions) - needed)]
+        lengths = [self._now - start for start in self._starts]
+        needed = max((length for length in lengths if length <= LONGEST_REPLAY), default=0)
+        del self._steps[: max(0, len(self._steps) - needed)]

@@ -4,33 +4,66 @@ It can pause and be saved after any step, so a slow simulator never loses a roll
 """
 
 import time
+from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from gumption.core.errors import Diverged, LaneFault
 from gumption.core.observations import empty_obs
 from gumption.core.protocols import Agent, PythonEnvs
-from gumption.core.records import Action, Obs, Rollout, Transition, Tree
+from gumption.core.records import AnyArray, Obs, Rollout, Transition, Tree
 from gumption.core.spec import Spec
-from gumption.run.collector import Collector, Position
+from gumption.run.collector import Collector, Position, TrainingState
 from gumption.run.journal import Journal
+from gumption.run.packing import Packing
 from gumption.run.randomness import Purpose, derive_key
 from gumption.run.trees import Tensors, from_tensors, to_tensors
 
 
+class Now(NamedTuple):
+    """What the next action depends on."""
+
+    obs: Obs
+    first: AnyArray
+    """The lanes that are reset before the next step."""
+    position: AnyArray
+
+
 class PythonCollector(Collector):
+    """Everything that crosses into compiled code is packed, and written here through views."""
+
     def __init__(
         self, agent: Agent, envs: PythonEnvs, spec: Spec, seed: int, iterations: int
     ) -> None:
         super().__init__(agent, spec, seed, iterations)
-        self._envs = envs
-        self._lanes = list(range(agent.num_envs))
-        self._journal = Journal(spec, seed, agent.num_envs)
-        self._column_shapes, self._transition = jax.tree.flatten(self.rollout_shapes.steps)
-        self._act = jax.jit(self._flat_act)
-        self._learn = jax.jit(self._flat_learn, donate_argnums=0)
+        self._envs, lanes = envs, agent.num_envs
+        self._lanes = list(range(lanes))
+        self._journal = Journal(spec, seed, lanes)
+        self._act = jax.jit(self._packed_act)
+        self._learn = jax.jit(self._packed_learn, donate_argnums=0)
+
+        steps, carry = self.rollout_shapes
+        one_step = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), steps)
+        self._state_packing = Packing(self._template)
+        self._now_packing = Packing(Now(empty_obs(spec, lanes), one_step.first, self.position()))
+        self._decision_packing = Packing((one_step.action, one_step.extras))
+        self._rollout_packing = Packing((steps, self.position()))
+
+        self._packed_now = self._now_packing.zeros()
+        self._now: Now = self._now_packing.unpack(self._packed_now)
+        self._now.first[:] = True
+        self._packed_decision = self._decision_packing.zeros()
+        self._action, self._extras = self._decision_packing.unpack(self._packed_decision)
+        self._packed_rollout = self._rollout_packing.zeros()
+        self._steps, self._rollout_position = self._rollout_packing.unpack(self._packed_rollout)
+        self._cursor = 0
+        self._carry = self._start_carry = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), carry)
+
+        self._columns = jax.tree.leaves(self._steps)
+        self._obs_leaves = jax.tree.leaves(self._now.obs)
 
     @property
     def steps(self) -> int:
@@ -38,14 +71,18 @@ class PythonCollector(Collector):
 
     @property
     def between_episodes(self) -> bool:
-        return bool(self._first.all())
+        return bool(self._now.first.all())
 
-    def start(self) -> None:
-        super().start()
-        self._clear_lanes()
+    def get_state(self) -> TrainingState:
+        words, *large = self._packed_state
+        return self._state_packing.unpack([np.array(words), *large])
+
+    def set_state(self, state: TrainingState) -> None:
+        self._packed_state: list[Array] = jax.device_put(self._state_packing.pack(state, np))
 
     def advance(self, until: int, seconds: float, pause_between_episodes: bool = False) -> None:
         deadline = time.perf_counter() + seconds
+        self._now.position[:] = self.position(self._cursor)
         while self.iteration < until:
             try:
                 self._step()
@@ -62,90 +99,88 @@ class PythonCollector(Collector):
 
     def restore(self, tensors: Tensors) -> bool:
         super().restore(tensors)
-        self._clear_lanes()
-        stored = from_tensors("collector", self._host_state(), tensors)
-        host = jax.tree.map(np.array, stored)
-        self._cursor, self._obs, self._first = int(host["cursor"]), host["obs"], host["first"]
-        self._carry, self._start_carry = host["carry"], host["rollout"].start_carry
-        self._columns = jax.tree.leaves(host["rollout"].steps)
+        host = from_tensors("collector", self._host_state(), tensors)
+        self._cursor, self._carry = int(host["cursor"]), host["carry"]
+        steps, self._start_carry = host["rollout"]
+        obs, first, _ = self._now
+        jax.tree.map(np.copyto, (obs, first, self._steps), (host["obs"], host["first"], steps))
         self._journal.restore(tensors)
         lost = [
             lane
             for lane in self._lanes
-            if not self._first[lane] and not self._journal.replay(self._envs, lane, self._obs)
+            if not first[lane] and not self._journal.replay(self._envs, lane, obs)
         ]
         # An episode that cannot be rebuilt ends here, as if by a time limit.
-        self._first[lost] = True
+        first[lost] = True
         if self._cursor:
-            host["rollout"].steps.truncated[self._cursor - 1, lost] = True
+            self._steps.truncated[self._cursor - 1, lost] = True
         return not lost
 
-    def _clear_lanes(self) -> None:
-        self._obs = empty_obs(self.spec, self.agent.num_envs)
-        self._first = np.ones(self.agent.num_envs, bool)
-        """The lanes that are reset before the next step."""
-        self._carry = jax.tree.map(
-            lambda like: np.zeros(like.shape, like.dtype), self.rollout_shapes.start_carry
-        )
-        self._begin_rollout()
-
-    def _begin_rollout(self) -> None:
-        # New arrays each time: the learner may still be reading the last ones.
-        self._columns = [np.zeros(like.shape, like.dtype) for like in self._column_shapes]
-        self._cursor, self._start_carry = 0, self._carry
-
     def _host_state(self) -> dict[str, Tree]:
-        steps = jax.tree.unflatten(self._transition, self._columns)
         return {
             "cursor": np.array(self._cursor, np.int64),
-            "obs": self._obs,
-            "first": self._first,
+            "obs": self._now.obs,
+            "first": self._now.first,
             "carry": self._carry,
-            "rollout": Rollout(steps, self._start_carry),
+            "rollout": Rollout(self._steps, self._start_carry),
         }
 
     def _step(self) -> None:
         """Nothing is recorded until the environments have answered, in case they never do."""
-        obs, first = self._obs, self._first
-        fresh = first.nonzero()[0].tolist()
-        if fresh:
+        obs, first, position = self._now
+        if fresh := first.nonzero()[0].tolist():
             starts = self._envs.reset(fresh, self._journal.next_seeds(fresh))
-            for column, start in zip(jax.tree.leaves(obs), jax.tree.leaves(starts), strict=True):
-                column[fresh] = start
-        carry, action, extras = self._act(
-            self.leaves, self._carry, obs, first, self.position(self._cursor)
-        )
-        action = Action(np.asarray(action.choices), np.asarray(action.values))
+            for leaf, start in zip(self._obs_leaves, jax.tree.leaves(starts), strict=True):
+                leaf[fresh] = start
+        carry, decision = self._act(self._packed_state, self._carry, self._packed_now)
+        for host, device in zip(self._packed_decision, decision, strict=True):
+            host[...] = device
+        action = self._action
         if action.values.size and not np.isfinite(action.values).all():
             raise Diverged(self.steps)
         outcome = self._envs.step(self._lanes, action)
 
         next_obs, reward, terminated, truncated = outcome
-        step = Transition(obs, first, action, reward, next_obs, terminated, truncated, extras)
+        step = Transition(obs, first, action, reward, next_obs, terminated, truncated, self._extras)
+        cursor = self._cursor
         for column, value in zip(self._columns, jax.tree.leaves(step), strict=True):
-            column[self._cursor] = value
-        self._journal.begin(fresh)
-        self._journal.add(action, outcome)
-        self._obs, self._first, self._carry = next_obs, step.ended, carry
-        self._cursor += 1
+            column[cursor] = value
+        self._journal.add(fresh, action, reward)
+        for leaf, value in zip(
+            self._obs_leaves, (*next_obs.features, next_obs.legal), strict=False
+        ):
+            leaf[...] = value
+        first[...] = terminated | truncated
+        self._carry = carry
+        self._cursor = position[-1] = cursor + 1
 
     def _finish_iteration(self) -> None:
         self.whole = False
-        self.leaves = self._learn(self.leaves, self._columns, self._start_carry, self.position())
+        self._rollout_position[...] = self._now.position
+        self._packed_state = self._learn(
+            self._packed_state, self._packed_rollout, self._start_carry
+        )
+        self._packed_state[0].block_until_ready()  # the rollout's memory is about to be reused
         self.iteration += 1
-        self._begin_rollout()
+        self._cursor, self._start_carry = 0, self._carry
+        self._now.position[...] = self.position()
         self.whole = True
 
-    def _flat_act(
-        self, leaves: list[Array], carry: Tree, obs: Obs, first: Array, position: Array
-    ) -> tuple[Tree, Action, Tree]:
+    def _packed_act(
+        self, state: list[Array], carry: Tree, now: list[Array]
+    ) -> tuple[Tree, list[Array]]:
+        obs, first, position = self._now_packing.unpack(now)
         at = Position(*position)
         key = jax.random.fold_in(derive_key(at.seed, Purpose.ACT, at.iteration), at.step)
-        policy = self.agent.policy(self.unflatten(leaves).agent)
-        return self.act(policy, carry, obs, first, key, at)
+        policy = self.agent.policy(self._state_packing.unpack(state).agent)
+        carry, action, extras = self.act(policy, carry, obs, first, key, at)
+        return carry, self._decision_packing.pack((action, extras), jnp)
 
-    def _flat_learn(
-        self, leaves: list[Array], columns: list[Array], start_carry: Tree, position: Array
+    def _packed_learn(
+        self, state: list[Array], rollout: list[Array], start_carry: Tree
     ) -> list[Array]:
-        rollout = Rollout(jax.tree.unflatten(self._transition, columns), start_carry)
-        return jax.tree.leaves(self.learn(self.unflatten(leaves), rollout, Position(*position)))
+        steps, position = self._rollout_packing.unpack(rollout)
+        learned = self.learn(
+            self._state_packing.unpack(state), Rollout(steps, start_carry), Position(*position)
+        )
+        return self._state_packing.pack(learned, jnp)

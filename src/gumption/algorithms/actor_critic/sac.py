@@ -131,8 +131,9 @@ class SAC(ReplayAgent):
         )
         critics = learner.critics.descend(gradients, self.learning_rate)
 
+        # Against the critics before their step, so that the two steps can run side by side.
         gradients, entropy = jax.grad(actor_loss, has_aux=True)(
-            learner.actor.net, critics.net, inputs, temperature, actor_key
+            learner.actor.net, learner.critics.net, inputs, temperature, actor_key
         )
         actor = learner.actor.descend(gradients, self.learning_rate)
 
