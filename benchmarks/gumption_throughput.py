@@ -25,7 +25,7 @@ def settings(algo: str) -> dict[str, Any]:
     }
 
 
-def main(backend: str, algo: str, steps: int, **changes: Any) -> None:
+def main(backend: str, algo: str, steps: int) -> None:
     work = WORKLOADS[algo]
     marks: list[tuple[float, gumption.Report]] = []
     train = gumption.train  # the imports happen here
@@ -40,7 +40,7 @@ def main(backend: str, algo: str, steps: int, **changes: Any) -> None:
             out=folder,
             progress=False,
             on_report=lambda report: marks.append((time.time(), report)),
-            **settings(algo) | changes,
+            **settings(algo),
         )
     warm, first = next(mark for mark in marks if mark[1].updates)
     end, last = marks[-1]
@@ -51,5 +51,4 @@ def main(backend: str, algo: str, steps: int, **changes: Any) -> None:
 
 
 if __name__ == "__main__":
-    changes = dict(pair.split("=") for pair in sys.argv[4:])
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), **changes)
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))

@@ -38,11 +38,11 @@ class Run(Result):
 
     @property
     def return_mean(self) -> float | None:
-        return self.score and self.score.mean
+        return self.score.mean if self.score else None
 
     @property
     def return_interval(self) -> tuple[float, float] | None:
-        return self.score and self.score.interval
+        return self.score.interval if self.score else None
 
     def to_json(self) -> dict[str, Any]:
         data = {

@@ -5,8 +5,6 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 
-import psutil
-
 from gumption.core.errors import InputError
 from gumption.core.protocols import Agent
 from gumption.envs.compiled import Batched
@@ -41,12 +39,6 @@ def build_loop(record: Record, agent: Agent, simulator: Simulator) -> Loop:
     else:
         lanes = simulator.lanes(agent.num_envs)
         collector = PythonCollector(agent, lanes, simulator.spec, record.seed, iterations)
-    needed, memory = collector.memory_needed(), psutil.virtual_memory().total
-    if needed > memory:
-        raise InputError(
-            f"These settings need about {needed / 1e9:,.1f} GB of memory, and this machine has "
-            f"{memory / 1e9:,.1f} GB. Lower replay_size, num_envs, rollout_steps or hidden."
-        )
     evaluator = None
     if record.eval_episodes != 0:
         evaluator = build_evaluator(simulator, Decider(agent, simulator.spec))

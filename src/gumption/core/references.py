@@ -38,14 +38,12 @@ def reference_to(thing: Any) -> str | None:
     """
     if not (inspect.isclass(thing) or inspect.isfunction(thing)):
         return None
-    module = sys.modules.get(thing.__module__)
+    module, name = sys.modules.get(thing.__module__), thing.__name__
     file = getattr(module, "__file__", None)
-    if not file or thing.__module__ == "__main__":
-        return None
-    if getattr(module, thing.__name__, None) is not thing:
+    if not file or thing.__module__ == "__main__" or getattr(module, name, None) is not thing:
         return None
     in_package = getattr(module, "__package__", None)
-    return f"{thing.__module__ if in_package else Path(file).resolve()}:{thing.__name__}"
+    return f"{thing.__module__ if in_package else Path(file).resolve()}:{name}"
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -22,7 +22,7 @@ class Simulator(contextlib.ExitStack):
         self.recipe = recipe
         self._workers = workers
         self._timer = StepTimer()
-        self._single = recipe.is_instance or single or None
+        self._single: bool | None = recipe.is_instance or single or None
         self.why_single = "it was given ready-made"
         self._only_lane: PythonEnvs | None = None
         first = recipe()

@@ -40,5 +40,5 @@ class Actor(eqx.Module):
 
 def rescale_critic(critic: MLP, old: Moments, new: Moments) -> MLP:
     """Keep a critic's values as they are while its units change (PopArt; van Hasselt, 2016)."""
-    shift = jnp.where(old.count > 0, new.standardise(old.mean), 0.0)
+    shift = jnp.where(old.samples > 0, new.standardise(old.mean), 0.0)
     return critic.rescaled(old.std / new.std, shift)

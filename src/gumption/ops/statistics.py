@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 
 class Moments(NamedTuple):
-    count: Float[Array, ""]
+    samples: Float[Array, ""]
     mean: Float[Array, "*shape"]
     variance: Float[Array, "*shape"]
 
@@ -18,7 +18,7 @@ class Moments(NamedTuple):
 
     def add(self, samples: Float[Array, "n *shape"], memory: float | None = None) -> "Moments":
         """Merge in a batch. With `memory`, the past weighs at most that many samples."""
-        past = self.count if memory is None else jnp.minimum(self.count, memory)
+        past = self.samples if memory is None else jnp.minimum(self.samples, memory)
         count = past + len(samples)
         weight = len(samples) / count
         # Measured from a sample, so that a small spread around a large value survives float32.

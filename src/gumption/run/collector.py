@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 from jaxtyping import Array
 
+from gumption.core.errors import InputError
 from gumption.core.observations import empty_obs
 from gumption.core.protocols import Agent
 from gumption.core.records import Action, AnyArray, Clock, Obs, Rollout, Transition, Tree
@@ -55,6 +57,8 @@ class Collector(ABC):
         self.rollout_shapes, key, clock = jax.eval_shape(
             self._shapes, agent_shapes, self.position()
         )
+        # Counting the copy that a checkpoint makes, and a rollout's activations.
+        _require_memory(2 * tree_bytes(agent_shapes) + 8 * tree_bytes(self.rollout_shapes))
         _, metrics = self._agent_learn.eval_shape(agent_shapes, self.rollout_shapes, key, clock)
         self._metric_names = metric_names(metrics)
         self._empty_tally = Tally.empty(agent.num_envs, self._metric_names)
@@ -78,10 +82,6 @@ class Collector(ABC):
     @abstractmethod
     def advance(self, until: int, seconds: float, pause_between_episodes: bool = False) -> None:
         """Work for about `seconds`, but not beyond iteration `until`."""
-
-    def memory_needed(self) -> int:
-        """In bytes, counting the copy that a checkpoint makes and a rollout's activations."""
-        return 2 * tree_bytes(self._template) + 8 * tree_bytes(self.rollout_shapes)
 
     def start(self) -> None:
         agent, lanes = self._init(self.position())
@@ -156,3 +156,11 @@ class Collector(ABC):
             Transition(obs, flags, action, reward, obs, flags, flags, extras),
         )
         return Rollout(steps, carry), key, self.clock(at)
+
+
+def _require_memory(needed: int) -> None:
+    if needed > (memory := psutil.virtual_memory().total):
+        raise InputError(
+            f"These settings need about {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f"{memory / 1e9:,.1f} GB. Lower replay_size, num_envs, rollout_steps or hidden."
+        )

@@ -20,7 +20,7 @@ def configure_jax() -> None:
 
 def _use_compilation_cache() -> None:
     """Keep every program, in JAX's own cache folder if one is set and in ours if not."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("gumption") / "compiled"
         with contextlib.suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

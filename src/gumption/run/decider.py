@@ -35,13 +35,13 @@ class Decider:
             def decide(leaves: list[Array], *lanes: Tree) -> tuple[Tree, Action]:
                 weights = jax.tree.unflatten(structure, leaves)
                 # Lane by lane, so that an episode is the same to the last bit in any company.
-                return jax.lax.map(lambda lane: self._decide(weights, *lane, explore), lanes)
+                return jax.lax.map(lambda lane: self._decide(weights, explore, *lane), lanes)
 
             self._programs[structure, explore] = jax.jit(decide)
         return functools.partial(self._programs[structure, explore], jax.device_put(leaves))
 
     def _decide(
-        self, policy: Tree, carry: Tree, obs: Obs, dice: Array, explore: bool
+        self, policy: Tree, explore: bool, carry: Tree, obs: Obs, dice: Array
     ) -> tuple[Tree, Action]:
         finished = Clock(jnp.uint32(0), steps=jnp.float32(jnp.inf), progress=jnp.float32(1))
         key = derive_key(dice[0], Purpose.ACT, dice[1])

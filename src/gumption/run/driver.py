@@ -29,8 +29,9 @@ class Result:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Result":
-        scores = {key: stored[key] and Score(**stored[key]) for key in ("score", "random_score")}
-        return cls(**stored | scores)
+        for key in ("score", "random_score"):
+            stored = stored | {key: stored[key] and Score(**stored[key])}
+        return cls(**stored)
 
 
 def save(loop: Loop, folder: RunFolder) -> tuple[Tree, int]:

@@ -91,7 +91,7 @@ class RunFolder:
             raise InputError(f"{self.path} {cause}. Give the folder that `train` made.")
         stored = storage.read_json(self.path / RECORD)
         try:
-            return Record(**stored | {"spec": Spec.from_json(stored["spec"])})
+            return Record(spec=Spec.from_json(stored.pop("spec")), **stored)
         except (KeyError, TypeError, ValueError) as error:
             raise storage.damaged(self.path / RECORD, repr(error)) from None
 

@@ -3,6 +3,7 @@
 A simulator's state cannot be saved, but it can be rebuilt by playing these again.
 """
 
+import jax
 import numpy as np
 
 from gumption.core.protocols import PythonEnvs
@@ -67,12 +68,12 @@ class Journal:
             )
             if terminated[0] or truncated[0] or np.float32(reward[0]) != rewards[lane]:
                 return False
-        pairs = zip((*obs.features, obs.legal), (*expected.features, expected.legal), strict=True)
-        return all(now is None or np.array_equal(now, then[row]) for now, then in pairs)
+        pairs = zip(jax.tree.leaves(obs), jax.tree.leaves(expected), strict=True)
+        return all(np.array_equal(now, then[row]) for now, then in pairs)
 
     def _columns(self, steps: list[tuple[bytes, bytes, bytes]]) -> list[np.ndarray]:
         layout, batch = self._spec.actions, (len(steps), len(self._starts))
-        forms = (
+        forms: tuple[tuple[type, list[int]], ...] = (
             (np.int32, [len(layout.options)]),
             (np.float32, [layout.continuous]),
             (np.float32, []),

@@ -13,10 +13,11 @@ import numpy as np
 from gumption.core.records import AnyArray, Tree
 
 LARGEST_PACKED = 8192
+PACKED_TYPES = ("float32", "int32", "uint32", "bool")
 
 
 class Packing:
-    """A tree as a list: first its small leaves, as 32-bit words, and then the others as they are."""
+    """A tree as a list: its small leaves as one array of 32-bit words, and then the others."""
 
     def __init__(self, template: Tree) -> None:
         self._leaves, self._structure = jax.tree.flatten(template)
@@ -24,12 +25,7 @@ class Packing:
         self._words = 0
         for leaf in self._leaves:
             size = math.prod(leaf.shape)
-            fits = size <= LARGEST_PACKED and str(leaf.dtype) in (
-                "float32",
-                "int32",
-                "uint32",
-                "bool",
-            )
+            fits = size <= LARGEST_PACKED and str(leaf.dtype) in PACKED_TYPES
             self._spans.append(slice(self._words, self._words + size) if fits else None)
             self._words += size * fits
 
@@ -41,7 +37,7 @@ class Packing:
     def pack(self, tree: Tree, xp: ModuleType) -> list[AnyArray]:
         """`xp` is numpy or jax.numpy."""
         words, large = [xp.zeros(0, np.uint32)], []
-        for leaf, span in zip(self._structure.flatten_up_to(tree), self._spans, strict=True):
+        for leaf, span in zip(jax.tree.leaves(tree), self._spans, strict=True):
             if span is None:
                 large.append(leaf)
             else:

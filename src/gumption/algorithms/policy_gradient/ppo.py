@@ -138,11 +138,8 @@ class PPO(Agent):
         returns = state.returns.add(targets, memory=10 * targets.size)
         critic = state.critic._replace(net=rescale_critic(state.critic.net, state.returns, returns))
         per_step = (state.encoder(steps.obs), steps.obs.legal, steps.action, steps.extras)
-        samples = Samples(
-            *jax.tree.map(lambda x: x.reshape(targets.size, *x.shape[2:]), per_step),
-            advantage=standardise(advantages),
-            target=returns.standardise(targets),
-        )
+        flat = jax.tree.map(lambda x: x.reshape(targets.size, *x.shape[2:]), per_step)
+        samples = Samples._make([*flat, standardise(advantages), returns.standardise(targets)])
 
         # Improve.
         rate = self.learning_rate * (1 - clock.progress if self.anneal else 1)

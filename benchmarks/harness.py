@@ -1,0 +1,55 @@
+"""What the benchmarks share: the peers' virtual environments, and running a measurement."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+PEERS = {
+    "sb3": [
+        "torch==2.13.0",
+        "stable-baselines3==2.9.2",
+        "sbx-rl==0.28.0",
+        "gymnasium[box2d,mujoco]",
+    ],
+    "rejax": ["rejax==0.1.3", "gymnax==0.0.9", "six"],
+}
+
+
+def peer_python(name: str) -> Path:
+    home = HERE / f".venv-{name}"
+    if not (home / "installed").exists():
+        print(f"Installing {name} in {home}", file=sys.stderr)
+        venv.create(home, with_pip=True)
+        subprocess.run([home / "bin/pip", "install", "--quiet", *PEERS[name]], check=True)
+        (home / "installed").touch()
+    return home / "bin/python"
+
+
+def measure(*command: object, cache: str | None = None) -> dict[str, Any]:
+    """Run a process that prints JSON last. Without `cache`, nothing compiled earlier is reused."""
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | {
+            "PYTHONPATH": str(HERE),
+            "JAX_COMPILATION_CACHE_DIR": cache or f"{scratch}/cache",
+        }
+        started = time.time()
+        done = subprocess.run(
+            list(map(str, command)), cwd=scratch, env=environment, capture_output=True, text=True
+        )
+        ended = time.time()
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr}")
+    return json.loads(done.stdout.splitlines()[-1]) | {"started": started, "ended": ended}
+
+
+def print_table(header: list[str], rows: list[list[object]]) -> None:
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,0 +1,65 @@
+import collections
+import json
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import gumption
+from tests import helpers, tasks
+
+ACT_IN_A_NEW_PROCESS = """
+import json, sys
+import gumption
+policy = gumption.load(sys.argv[1])
+print(json.dumps([policy.act(obs).tolist() for obs in json.loads(sys.argv[2])]))
+"""
+
+
+def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
+    run = subject.train(tasks.FollowTheCue, eval_episodes=100)
+    assert run.return_mean > 2.4
+    assert abs(run.random_score.mean) < 1.5
+
+    observations = [[time, draw] for time in range(3) for draw in (0.1, 0.49, 0.51, 0.9)]
+    code = [sys.executable, "-c", ACT_IN_A_NEW_PROCESS, run, json.dumps(observations)]
+    elsewhere = json.loads(subprocess.run(code, capture_output=True, check=True).stdout)
+    assert elsewhere == [run.policy.act(obs).tolist() for obs in observations]
+
+
+def test_a_stopped_run_resumes_bit_for_bit(subject):
+    options = subject.options(eval_episodes=5, seed=3)
+    env = subject.env(tasks.FollowTheCue)
+    unbroken = helpers.train(env, **options)
+    folder = helpers.train_until(subject.steps // 2, env, **options)
+    resumed = helpers.resume(folder, env=env)
+    assert resumed.exact
+    assert subject.steps // 2 <= resumed.resumed_from < subject.steps
+    helpers.assert_same_run(resumed, unbroken)
+    assert (resumed.score, resumed.updates) == (unbroken.score, unbroken.updates)
+
+
+def test_nothing_compiles_twice(subject, caplog):
+    with jax.log_compiles():
+        subject.train(tasks.FollowTheCue, eval_episodes=5, checkpoint_every=0.2)
+    messages = [record.getMessage().split() for record in caplog.records]
+    compiled = collections.Counter(words[1] for words in messages if words[0] == "Compiling")
+    assert compiled
+    assert max(compiled.values()) == 1, compiled
+
+
+def test_no_illegal_action_is_sent_or_bootstrapped_from(subject):
+    if not subject.takes(tasks.TWO_CHOICES, masked=True):
+        pytest.skip("takes no masks")
+    run = subject.train(tasks.TemptingButIllegal, eval_episodes=5, **subject.only_known(gamma=0.9))
+    assert run.return_mean == run.random_score.mean == 1
+    policy, second = gumption.load(run, "last"), {"time": 1, "action_mask": [1, 0]}
+    assert {int(policy.act(second, explore=True)) for _ in range(100)} == {0}
+    if hasattr(policy, "value"):
+        assert policy.value({"time": 0, "action_mask": [1, 1]}) == pytest.approx(0.9, abs=0.03)
+    if hasattr(policy, "probabilities"):
+        assert policy.probabilities(second).tolist() == [1, 0]
+    if hasattr(policy, "q_values"):
+        assert policy.q_values(second).tolist() == pytest.approx([1, -np.inf], abs=0.03)

@@ -1,0 +1,27 @@
+import os
+import shutil
+import tempfile
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=30, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """One fresh compilation cache for the whole run, its workers and its subprocesses."""
+    if not hasattr(config, "workerinput"):
+        folder = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="gumption-")
+        os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(1 << 32)  # which turns its lock on
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+    from gumption.run.compilation import configure_jax
+
+    configure_jax()
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,71 @@
+import os
+from pathlib import Path
+
+import psutil
+import pytest
+
+import gumption
+from gumption.envs import pool
+from tests import helpers
+from tests.simulators import Breaks, Signs, Walk
+
+
+@pytest.fixture(autouse=True)
+def _two_cores_and_no_strays(monkeypatch):
+    monkeypatch.setattr(pool, "usable_cores", lambda: 2)
+    yield
+    assert not psutil.Process().children()
+
+
+def test_workers_change_nothing():
+    runs = [helpers.train(Walk, steps=4000, eval_episodes=5, workers=n) for n in (0, 2)]
+    helpers.assert_same_run(*runs)
+    assert runs[0].score == runs[1].score
+
+
+def test_slow_steps_move_to_a_worker_that_has_no_jax():
+    Path("signs").mkdir()
+    arguments = {"folder": "signs", "pause": 0.002}
+    helpers.train(f"{helpers.SIMULATORS}:Signs", steps=400, num_envs=4, env_args=arguments)
+    signs = {int(file.name): file.read_text() for file in Path("signs").iterdir()}
+    assert signs.pop(os.getpid()) == "True"
+    assert list(signs.values()) == ["False"]
+
+
+def test_an_environment_that_cannot_leave_this_process_stays():
+    Path("signs").mkdir()
+    home = os.getpid()
+
+    def make():
+        assert os.getpid() == home
+        return Signs("signs", pause=0.002)
+
+    helpers.train(make, steps=400, num_envs=4)
+    assert [file.name for file in Path("signs").iterdir()] == [str(home)]
+
+
+@pytest.mark.parametrize(
+    ("per_step", "lanes", "gains"), [(1e-5, 16, False), (2e-4, 16, True), (1, 1, False)]
+)
+def test_workers_start_only_where_they_gain(per_step, lanes, gains):
+    assert (
+        pool.StepTimer(calls=9, steps=10**6, seconds=per_step * 10**6).gains_from(lanes, 2) is gains
+    )
+
+
+@pytest.mark.parametrize(
+    ("how", "error", "message"),
+    [
+        ("raise", ZeroDivisionError, r"(?s)pump ran dry.*simulators\.py"),
+        ("die", gumption.GumptionError, r"worker for lanes 2 to 3 \(process \d+\) died.*status 7"),
+        ("obs", gumption.InputError, r"lane 2 at step 163: observation\[0\] is nan"),
+    ],
+)
+def test_trouble_in_a_worker_is_named_and_the_run_resumes(how, error, message):
+    Path("broken").touch()
+    arguments = {"how": how, "where": "worker"}
+    with pytest.raises(error, match=message):
+        helpers.train(Breaks, steps=1000, num_envs=4, workers=1, env_args=arguments, out="run")
+    Path("broken").unlink()
+    resumed = helpers.resume("run")
+    assert (resumed.exact, resumed.resumed_from) == (True, 160)

@@ -1,0 +1,77 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import gumption
+
+ROOT = Path(__file__).parent.parent
+SIMULATORS = ROOT / "tests" / "simulators.py"
+COMMAND = [sys.executable, "-m", "gumption"]
+
+
+def train(env, **options):
+    return gumption.train(env, **{"progress": False, "eval_episodes": 0} | options)
+
+
+def train_until(step, env, **options):
+    """Stop a run as a signal would, at the first report from `step` on. Gives its folder."""
+
+    def stop(report):
+        if report.steps >= step:
+            raise gumption.Stopped(signal.SIGTERM)
+
+    with pytest.raises(gumption.Stopped) as stopped:
+        train(env, on_report=stop, **options)
+    return stopped.value.run
+
+
+def resume(run, **options):
+    return gumption.resume(run, progress=False, **options)
+
+
+def command(*words, **options):
+    arguments = [*COMMAND, *map(str, words)]
+    return subprocess.run(arguments, capture_output=True, text=True, timeout=300, **options)
+
+
+def start(*words):
+    arguments = [*COMMAND, *map(str, words)]
+    return subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+def rows(run, without=("seconds",)):
+    log = Path(run) / "metrics.jsonl"
+    lines = log.read_text().split("\n")[:-1] if log.exists() else []
+    return [{k: v for k, v in json.loads(line).items() if k not in without} for line in lines]
+
+
+def tensors(run, name="checkpoint"):
+    return safetensors.numpy.load_file(Path(run) / f"{name}.safetensors")
+
+
+def assert_same_run(one, other):
+    """Bit for bit: weights, optimiser, replay, environments, the chosen policy and the log."""
+    for name in ("checkpoint", "policy", "last"):
+        ours, theirs = tensors(one, name), tensors(other, name)
+        assert ours.keys() == theirs.keys()
+        for key in ours:
+            np.testing.assert_array_equal(ours[key], theirs[key], err_msg=key, strict=True)
+    assert rows(one) == rows(other)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}

@@ -1,0 +1,68 @@
+import gymnasium
+import numpy as np
+import pytest
+
+import gumption
+from gumption.run.evaluation import Score
+from gumption.run.judge import Judge, JudgeRules
+from gumption.run.randomness import first_scoring_seed, first_selection_seed, training_seed
+from tests import helpers
+from tests.simulators import Walk
+
+
+def score(*returns, length=10):
+    return Score(0, list(returns), [length] * len(returns), cut=0, constant=False)
+
+
+def test_the_interval_is_students():
+    assert score(1, 2, 3, 4, 5).interval == pytest.approx((1.0368, 4.9632), abs=1e-4)
+    assert score(7).interval is None
+
+
+def test_eval_matches_a_users_own_loop_to_the_last_bit():
+    run = helpers.train("Pendulum-v1", steps=2000)
+    env, by_hand = gymnasium.make("Pendulum-v1"), []
+    for seed in range(7, 30):
+        (obs, _), total, done = env.reset(seed=seed), 0.0, False
+        run.policy.reset()
+        while not done:
+            obs, reward, _, done, _ = env.step(run.policy.act(obs))
+            total += float(reward)
+        by_hand.append(total)
+    assert gumption.eval(run, episodes=23, seed=7).returns == by_hand
+
+
+def test_short_episodes_are_not_favoured():
+    run, env, lengths = helpers.train(Walk, steps=2000), Walk(), []
+    for seed in range(40):
+        env.reset(seed=seed)
+        lengths.append(env.left)
+    assert gumption.eval(run, episodes=40).score.lengths == lengths
+
+
+def test_evaluation_takes_under_a_fifth_and_does_not_change_training():
+    judged = helpers.train(Walk, steps=20_000, eval_episodes=None)
+    assert 0 < judged.eval_steps < (judged.steps + judged.eval_steps) / 5
+    assert sum("eval_return" in row for row in helpers.rows(judged)) > 3
+    unjudged = helpers.train(Walk, steps=20_000)
+    assert (unjudged.eval_steps, unjudged.return_mean) == (0, None)
+    np.testing.assert_equal(helpers.tensors(judged, "last"), helpers.tensors(unjudged, "last"))
+
+
+def test_the_best_policy_is_kept_and_a_tie_goes_to_the_later():
+    class Scripted:
+        def play(self, policy, seed, episodes, horizon):
+            return score(*[{"poor": 1, "good": 5, "as good": 5, "worse": 4}[policy]] * episodes)
+
+    judge = Judge(Scripted(), JudgeRules(0, 1000, episodes=None, limit=10, compiled=False))
+    for step, policy in enumerate(["poor", "good", "as good", "worse"], start=1):
+        judge.check(policy, step)
+    assert (judge.best, judge.state.best_at) == ("as good", 3)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2**32 - 1])
+def test_scoring_selection_and_training_never_share_an_episode(seed):
+    most = 1_000_000
+    training = [training_seed(seed, lane, episode) for lane in range(9) for episode in range(99)]
+    assert most < first_scoring_seed(seed) < first_selection_seed(seed) - most
+    assert first_selection_seed(seed) + most < min(training) <= max(training) < 2**31
