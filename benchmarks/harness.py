@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
+GUMPTION = [sys.executable, "-m", "gumption"]
+SEEDS = (0, 1, 2)
 PEERS = {
     "sb3": [
         "torch==2.13.0",
@@ -47,6 +49,13 @@ def measure(*command: object, cache: str | None = None) -> dict[str, Any]:
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1]) | {"started": started, "ended": ended}
+
+
+def train_and_score(env: str, seed: int, *options: object) -> dict[str, Any]:
+    """The result of `train`, with the "score" of its policy on 100 episodes that it never saw."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = measure(*GUMPTION, "train", env, "--seed", seed, "--out", folder, "--json", *options)
+        return run | {"score": measure(*GUMPTION, "eval", folder, "--json")["return_mean"]}
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:

@@ -17,7 +17,8 @@ COMMAND = [sys.executable, "-m", "gumption"]
 
 
 def train(env, **options):
-    return gumption.train(env, **{"progress": False, "eval_episodes": 0} | options)
+    usual = {"algo": "ppo", "progress": False, "eval_episodes": 0}
+    return gumption.train(env, **usual | options)
 
 
 def train_until(step, env, **options):

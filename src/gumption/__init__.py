@@ -4,10 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gumption.api.checking import check as check
     from gumption.api.evaluating import eval as eval
     from gumption.api.listing import list as list
     from gumption.api.loading import load as load
-    from gumption.api.results import Evaluation as Evaluation
     from gumption.api.results import Run as Run
     from gumption.api.resuming import resume as resume
     from gumption.api.training import train as train
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gumption.core.errors import Stopped as Stopped
     from gumption.core.protocols import Agent as Agent
     from gumption.core.protocols import CompiledEnv as CompiledEnv
+    from gumption.report.evaluation import Evaluation as Evaluation
     from gumption.run.loop import Report as Report
     from gumption.run.policy import Policy as Policy
 
@@ -26,10 +27,11 @@ _HOMES = {
     "train": "api.training",
     "resume": "api.resuming",
     "eval": "api.evaluating",
+    "check": "api.checking",
     "list": "api.listing",
     "load": "api.loading",
     "Run": "api.results",
-    "Evaluation": "api.results",
+    "Evaluation": "report.evaluation",
     "Policy": "run.policy",
     "Report": "run.loop",
     "Agent": "core.protocols",

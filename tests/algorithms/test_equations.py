@@ -5,11 +5,26 @@ import pytest
 from gymnasium import spaces
 
 import gumption
-from gumption.algorithms.actor_critic import sac
+from gumption.algorithms.actor_critic import sac, td3
+from gumption.algorithms.policy_gradient.a2c import A2C
+from gumption.algorithms.policy_gradient.base import Samples
 from gumption.algorithms.policy_gradient.ppo import clipped_objective
-from gumption.algorithms.value_based.dqn import DQN, dueling_values, next_value
-from gumption.core.records import Clock
+from gumption.algorithms.policy_gradient.reinforce import Reinforce, without_baseline
+from gumption.algorithms.search.annealing import acceptance
+from gumption.algorithms.search.base import Trials
+from gumption.algorithms.search.cem import fit_to_elite
+from gumption.algorithms.search.es import centred_ranks
+from gumption.algorithms.value_based import pqn
+from gumption.algorithms.value_based.dqn import (
+    DQN,
+    dueling_values,
+    importance_weights,
+    next_value,
+    quantile_loss,
+)
+from gumption.core.records import Action, Clock, Transition
 from gumption.nets.mlp import MLP
+from gumption.ops.distributions import ActionDistribution, Choices, Gaussian
 from tests import helpers, tasks
 
 
@@ -29,7 +44,7 @@ def test_dueling_head():
 
 
 def test_double_q_lets_one_network_choose_and_the_other_judge():
-    choosing, judging = jnp.array([1.0, 5, 9]), jnp.array([70.0, 20, 30])
+    choosing, judging = jnp.array([1.0, 5, 9]), jnp.array([[70.0, 20, 30]])
     assert next_value(choosing, judging, None) == 30
     assert next_value(choosing, judging, jnp.array([True, True, False])) == 20
 
@@ -38,6 +53,95 @@ def test_epsilon_falls_in_a_line_after_the_warm_up():
     agent = DQN(final_epsilon=0.1, explore_share=0.5, warmup_steps=10)
     clock = Clock(0, jnp.array([9, 250, 500, 900]), jnp.array([0.009, 0.25, 0.5, 0.9]))
     assert agent.epsilon(clock).tolist() == pytest.approx([1, 0.55, 0.1, 0.1])
+
+
+def test_the_quantile_loss_weighs_each_side_by_its_share():
+    # Shares 1/4 and 3/4. Errors: 2 and -2 against the first target, 6 and 2 against the second.
+    loss = quantile_loss(jnp.array([[0.0, 4.0]]), jnp.array([[2.0, 6.0]]))
+    assert loss.tolist() == [(2 / 4 + 2 / 4 + 6 / 4 + 2 * 3 / 4) / 4]
+
+
+def test_importance_weights_undo_priorities():
+    priority = jnp.array([1.0, 4.0])
+    assert importance_weights(priority, 1.0).tolist() == pytest.approx([1.6, 0.4])
+    assert importance_weights(priority, 0.0).tolist() == [1, 1]
+
+
+class Lottery(tasks.Task):
+    """Action 1 pays 10 on one draw in five, which is not seen. Action 0 pays 1."""
+
+    def observe(self, xp, time, draw):
+        return xp.ones(2, np.float32)
+
+    def judge(self, xp, time, draw, action):
+        return xp.where(action == 1, 10.0 * (draw < 0.2), 1.0), True, False
+
+
+@pytest.mark.parametrize("extension", [{"quantiles": 10}, {"prioritised": True}], ids=str)
+def test_dqns_extensions_learn_the_mean_return_and_resume_exactly(extension):
+    options = {"algo": "dqn", "steps": 12_000, "hidden": [32], "replay_size": 9000} | extension
+    env = Lottery().on("compiled")
+    run = helpers.train(env, **options)
+    assert run.policy.q_values([1, 1]).tolist() == pytest.approx([1, 2], abs=0.3)
+    helpers.assert_same_run(helpers.resume(helpers.train_until(6000, env, **options), env=env), run)
+
+
+def test_td3_smooths_within_bounds_and_pulls_a_saturated_actor_back():
+    action, noise = jnp.array([0.0, 0.0, 0.9]), jnp.array([1.0, -9.0, 1.0])
+    assert td3.smoothed(action, noise, 0.2).tolist() == pytest.approx([0.2, -0.5, 1])
+    critics, inputs = (constant(2, 7.0), constant(2, 4.0)), jnp.ones((1, 1))
+    assert td3.actor_loss(constant(1, 0.5), critics, inputs) == -7
+    assert td3.actor_loss(constant(1, 5.0), critics, inputs) == -7 + 2**2
+
+
+@pytest.mark.parametrize("agent", [A2C(entropy_weight=0.5), Reinforce(entropy_weight=0.5)])
+def test_the_plain_policy_gradient_weighs_log_probabilities_by_advantage(agent):
+    def actor(inputs, legal):
+        choices = Choices.of(jnp.log(jnp.array([[0.25, 0.75]] * 2)), (2,), None)
+        return ActionDistribution(choices, Gaussian(jnp.zeros((2, 0)), jnp.zeros(0)))
+
+    action = Action(jnp.array([[0], [1]]), jnp.zeros((2, 0)))
+    loss, _ = agent.actor_loss(actor, Samples(None, None, action, None, jnp.array([2, -1]), None))
+    assert loss == pytest.approx((2 * 1.3863 - 0.2877) / 2 - 0.5 * 0.5623, abs=1e-4)
+
+
+def test_reinforce_without_a_baseline_keeps_the_sign_of_returns_and_still_learns():
+    assert without_baseline(jnp.array([1.0, 7.0])).tolist() == pytest.approx([0.2, 1.4])
+    options = {"algo": "reinforce", "baseline": False, "steps": 30_000, "eval_episodes": 50}
+    assert helpers.train(tasks.FollowTheCue().on("compiled"), **options).return_mean > 2.4
+
+
+def test_pqn_regresses_the_chosen_action():
+    loss = pqn.td_loss(
+        constant(1, 1.0, 5.0), jnp.ones((2, 1)), jnp.array([1, 0]), jnp.array([2, 2])
+    )
+    assert loss == (3**2 + 1**2) / 4
+
+
+def test_ranks_are_centred_and_ties_share_one():
+    assert centred_ranks(jnp.array([5.0, -1e9, 7.0])).tolist() == [0, -0.5, 0.5]
+    assert centred_ranks(jnp.array([1.0, 1.0, 2.0])).tolist() == [-0.25, -0.25, 0.5]
+
+
+def test_the_cross_entropy_method_fits_the_elite():
+    candidates, scores = jnp.array([[0.0, 1], [9, 9], [4, 1]]), jnp.array([3.0, 1, 2])
+    assert np.array(fit_to_elite(candidates, scores, 2)).tolist() == [[2, 1], [4, 0]]
+
+
+def test_annealing_takes_every_gain_and_ever_fewer_losses():
+    chances = acceptance(jnp.array([3.0, 0, -2, -2, 0]), jnp.array([1.0, 1, 2, 0, 0]))
+    assert chances.tolist() == pytest.approx([1, 1, np.exp(-1), 0, 1])
+
+
+def test_a_trial_is_the_first_episode_that_begins_in_its_generation():
+    trials = Trials.fresh(2)
+    # Lane 0 is in mid-episode, then plays 2 and 3, then starts again. Lane 1 never ends.
+    for reward, first, ended in [(1, 0, 1), (2, 1, 0), (3, 0, 1), (4, 1, 0), (5, 0, 0), (6, 0, 0)]:
+        assert not trials.done.all()
+        flags = jnp.array([[first, 0], [ended, 0]], bool)
+        step = Transition(None, flags[0], None, jnp.full(2, reward), None, flags[1], flags[1])
+        trials = trials.add(step, longest=3)
+    assert (trials.done.all(), trials.score.tolist()) == (True, [2 + 3, 4 + 5 + 6])
 
 
 def test_sac_takes_the_lower_critic_and_adds_priced_entropy():
@@ -59,7 +163,9 @@ def test_sac_steers_its_entropy_to_the_target():
 
 
 def test_ppo_stays_finite_with_minibatches_of_one_and_equal_advantages():
-    run = helpers.train(tasks.BothFlags().on("compiled"), steps=20, num_envs=1, rollout_steps=1)
+    run = helpers.train(
+        tasks.BothFlags().on("compiled"), algo="ppo", steps=20, num_envs=1, rollout_steps=1
+    )
     assert all(np.isfinite(leaf).all() for leaf in helpers.tensors(run).values())
 
 

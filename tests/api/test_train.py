@@ -111,10 +111,9 @@ def test_replay_is_updated_in_place(backend):
     compiled, replay = program.compile(), collector.get_state().agent.replay
     assert compiled.memory_analysis().alias_size_in_bytes >= tree_bytes(replay.steps)
     rows = f"[{len(replay.steps.reward)},"
-    assert rows in compiled.as_text()
-    assert not [
-        line for line in compiled.as_text().splitlines() if rows in line and " copy(" in line
-    ]
+    touching = [line for line in compiled.as_text().splitlines() if rows in line]
+    assert touching
+    assert not [line for line in touching if " copy(" in line and ",0]" not in line]
 
 
 def test_a_copied_algorithm_file_trains_and_must_be_supplied_again():

@@ -45,7 +45,10 @@ def test_starts_are_drawn_as_in_gymnasium(name):
     env = gymnasium.make(name)
     theirs = np.array([env.reset(seed=seed)[0] for seed in range(2000)])
     _, ours = jax.vmap(TWINS[name][0]().reset)(jax.random.split(jax.random.key(0), 2000))
-    assert stats.ks_2samp(ours, theirs).pvalue.min() > 0.001
+    assert all(
+        stats.ks_2samp(*pair).pvalue > 0.001
+        for pair in zip(np.asarray(ours).T, theirs.T, strict=True)
+    )
 
 
 def has_twin(env, **arguments):

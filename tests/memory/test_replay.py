@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from gumption.core.records import Action, Clock, Obs, Transition
 from gumption.core.spaces import Space
 from gumption.core.spec import Spec
+from gumption.memory.priorities import Priorities
 from gumption.memory.replay import Replay, updates_due
 
 SPEC = Spec(Space.of("observation", spaces.Box(0, 1e6, ())), Space.of("action", spaces.Discrete(2)))
@@ -46,6 +47,26 @@ def test_every_sample_really_happened(endings):
         reward = sum(0.5**k * (start + k) for k in range(length))
         discount = 0 if endings[time + length - 1] == "end" else 0.5**length
         assert found == [reward, discount, start + length - 0.5]
+
+
+@pytest.mark.parametrize("slots", [1, 16, 17, 5000])
+def test_slots_are_drawn_in_proportion_and_an_empty_one_never(slots):
+    used = jnp.unique(jnp.array([0, slots // 2, slots - 1]))
+
+    def revise(priorities, key):  # across 20 orders of magnitude, where running sums would drift
+        return priorities.set(
+            used, 10 ** jax.random.uniform(key, used.shape, minval=-10, maxval=10)
+        ), None
+
+    worn, _ = jax.lax.scan(
+        revise, Priorities.empty(slots), jax.random.split(jax.random.key(0), 10**5)
+    )
+    wanted = 1e-8 * jnp.arange(1.0, len(used) + 1)
+    drawn, priority = worn.set(used, wanted).draw(jax.random.key(1), 50_000)
+    found, counts = np.unique(drawn, return_counts=True)
+    assert found.tolist() == used.tolist()
+    np.testing.assert_allclose(counts / 50_000, wanted / wanted.sum(), atol=0.01)
+    np.testing.assert_array_equal(np.unique(priority), wanted)
 
 
 @pytest.mark.parametrize(("steps", "train_every"), [(4, 4), (1, 4), (16, 3), (1, 0.25), (6, 2.5)])

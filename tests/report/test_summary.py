@@ -1,17 +1,19 @@
 import dataclasses
 
+import numpy as np
 import pytest
 
 from gumption.report.progress import Status
 from gumption.report.wording import number
 from gumption.run.evaluation import Score
 from gumption.run.loop import Report
+from gumption.run.trend import still_improving
 from tests import helpers
 from tests.simulators import Walk
 
 
 def test_the_summary_gives_scores_verdict_and_next_step():
-    run = helpers.train(Walk, steps=100, out="my run")
+    run = dataclasses.replace(helpers.train(Walk, steps=100, out="my run"), improving=False)
 
     def summary(returns, constant=False):
         score, random = (Score(0, each, [9] * 3, 0, constant) for each in (returns, [1, 2, 3]))
@@ -25,7 +27,25 @@ def test_the_summary_gives_scores_verdict_and_next_step():
     assert "is not clearly better than random" in summary([2, 3, 4])
     assert "is no better than random" in summary([0, 1, 2])
     assert "gumption resume 'my run' --steps" in summary([0, 1, 2])
+    assert "still improving" not in good
+    assert "still improving" in str(dataclasses.replace(run, improving=True))
     assert "is constant" in summary([99, 100, 101], constant=True)
+
+
+@pytest.mark.parametrize(
+    ("curve", "improving"),
+    [
+        (lambda x: x, True),
+        (lambda x: min(x, 50), False),
+        (lambda x: 0, False),
+        (lambda x: -x, False),
+    ],
+    ids=["rising", "level again", "flat", "falling"],
+)
+def test_still_improving_is_told_from_noise(curve, improving):
+    noise = np.random.default_rng(0).normal(0, 5, 101)
+    rows = [{"steps": step, "return": curve(step) + noise[step]} for step in range(1, 101)]
+    assert still_improving(rows) is improving
 
 
 def test_speed_and_time_left_leave_compiling_out():

@@ -100,7 +100,7 @@ def test_the_clock_runs_past_two_billion_steps(backend):
     next_rollout(collector)
     assert collector.steps == 2**33 + 16
     clock = jax.jit(lambda position: collector.clock(Position(*position)))(collector.position())
-    assert (clock.steps, clock.progress) == (2**33, 0.5)
+    assert (float(clock.steps), float(clock.progress)) == (2**33, 0.5)
 
 
 class Explodes(tasks.Task):

@@ -5,13 +5,35 @@ import pytest
 import gumption
 from gumption.run.evaluation import Score
 from gumption.run.judge import Judge, JudgeRules
-from gumption.run.randomness import first_scoring_seed, first_selection_seed, training_seed
+from gumption.run.randomness import (
+    first_scoring_seed,
+    first_selection_seed,
+    first_trial_seed,
+    training_seed,
+)
 from tests import helpers
 from tests.simulators import Walk
 
 
 def score(*returns, length=10):
     return Score(0, list(returns), [length] * len(returns), cut=0, constant=False)
+
+
+class Scripted:
+    """An evaluator for which a policy is the list of returns that it gets, over and over."""
+
+    steps = seconds = 0
+
+    def __init__(self):
+        self.seeds = []
+
+    def trained(self, decider, policy):
+        return policy
+
+    def play(self, policy, seed, episodes, horizon, until):
+        played = len(self.seeds)
+        self.seeds += range(seed, seed + episodes)
+        return score(*(policy[i % len(policy)] for i in range(played, len(self.seeds))))
 
 
 def test_the_interval_is_students():
@@ -50,14 +72,29 @@ def test_evaluation_takes_under_a_fifth_and_does_not_change_training():
 
 
 def test_the_best_policy_is_kept_and_a_tie_goes_to_the_later():
-    class Scripted:
-        def play(self, policy, seed, episodes, horizon):
-            return score(*[{"poor": 1, "good": 5, "as good": 5, "worse": 4}[policy]] * episodes)
+    judge = Judge(Scripted(), None, JudgeRules(seed=0, limit=10))
+    for step, policy in enumerate([[1], [5], [5.0], [4]], start=1):
+        judge.check(policy, step, budget=1000)
+    assert judge.state.best_at == 3
 
-    judge = Judge(Scripted(), JudgeRules(0, 1000, episodes=None, limit=10, compiled=False))
-    for step, policy in enumerate(["poor", "good", "as good", "worse"], start=1):
-        judge.check(policy, step)
-    assert (judge.best, judge.state.best_at) == ("as good", 3)
+
+@pytest.mark.parametrize(
+    ("returns", "solved", "episodes"),
+    [
+        ([9], False, 5),
+        ([10], True, 25),
+        ([50] * 5 + [9] * 20, False, 25),
+        ([21, 0], True, 65),
+        ([21, 0] * 12 + [21] + [0] * 20, False, 45),
+    ],
+    ids=["screened out", "clear", "a lucky screen", "close", "a lucky trial"],
+)
+def test_a_target_takes_twenty_fresh_episodes_and_more_if_close(returns, solved, episodes):
+    evaluator = Scripted()
+    judge = Judge(evaluator, None, JudgeRules(seed=0, limit=10, target=10))
+    judge.check(returns, 1, budget=1000)
+    assert judge.state.solved is solved
+    assert len(evaluator.seeds) == len(set(evaluator.seeds)) == episodes
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2**32 - 1])
@@ -65,4 +102,5 @@ def test_scoring_selection_and_training_never_share_an_episode(seed):
     most = 1_000_000
     training = [training_seed(seed, lane, episode) for lane in range(9) for episode in range(99)]
     assert most < first_scoring_seed(seed) < first_selection_seed(seed) - most
-    assert first_selection_seed(seed) + most < min(training) <= max(training) < 2**31
+    assert first_selection_seed(seed) + most < first_trial_seed(seed, 0)
+    assert first_trial_seed(seed, 2**27 - 1) < min(training) <= max(training) < 2**31

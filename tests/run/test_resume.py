@@ -32,6 +32,7 @@ def test_resume_is_exact_in_mid_episode_and_mid_rollout(env, report_every_step):
 @pytest.mark.parametrize("backend", ["python", "compiled"])
 def test_going_further_equals_one_longer_run_once_replay_has_wrapped(backend):
     options = {"algo": "sac", "backend": backend, "replay_size": 150, "warmup_steps": 50}
+    options["anneal"] = False  # a schedule stretches when its budget does
     longer = helpers.train("Pendulum-v1", steps=500, hidden=[8], **options)
     shorter = helpers.train("Pendulum-v1", steps=250, hidden=[8], **options)
     further = helpers.resume(shorter, steps=500)
@@ -157,5 +158,5 @@ def test_an_instance_is_trained_and_scored_itself_and_its_episodes_are_not_broke
     run = helpers.train(env, steps=8000, eval_episodes=None)
     assert env.steps == run.steps + run.eval_steps
     assert sum("eval_return" in row for row in helpers.rows(run)) > 3
-    assert env.unfinished <= 2  # the first short trial, and the end of the budget
+    assert env.unfinished <= 3  # the two spells of random play, and the end of the budget
     assert not env.closed

@@ -8,46 +8,38 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from gumption.algorithms.scales import Gauge, Scales
 from gumption.core.observations import empty_obs
 from gumption.core.protocols import Agent
 from gumption.core.records import Clock, Metrics, Rollout, Tree
-from gumption.core.settings import COUNT, UNIT, Range, setting
+from gumption.core.settings import COUNT, RATE, UNIT, Range, setting
 from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch, Replay, updates_due
-from gumption.nets.encoder import Encoder
-from gumption.ops.statistics import ReturnScale
 
 DEFAULT_REPLAY_BYTES = 2 << 30
 
 
-class Scales(NamedTuple):
-    """The units that the networks work in."""
-
-    encoder: Encoder
-    reward_unit: Array
-
-
 class ReplayState(NamedTuple):
     learner: Tree
-    encoder: Encoder
-    returns: ReturnScale
+    gauge: Gauge
     replay: Replay
-
-    @property
-    def scales(self) -> Scales:
-        return Scales(self.encoder, self.returns.unit)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReplayAgent(Agent):
-    """A subclass gives `init_learner` and `update`, besides `policy` and `act`."""
+    """A subclass gives `init_learner` and `update`, besides `policy`, `adopt` and `act`."""
 
     gamma: float = setting(0.99, "Discount per step.", UNIT)
     n_steps: int = setting(3, "Rewards summed before bootstrapping.", Range(1, 100))
+    learning_rate: float = setting(1e-3, "Adam's step size.", RATE)
+    anneal: bool = setting(True, "Lower the learning rate to zero over the budget.")
     batch_size: int = setting(128, "Samples per update.", COUNT)
     train_every: float = setting(1.0, "Environment steps per update.", Range(0.001, 10_000))
     replay_size: int = setting(1_000_000, "Transitions remembered.", COUNT)
-    warmup_steps: int = setting(1000, "Random steps before learning.", Range(0, COUNT.high))
+    warmup_steps: int = setting(1000, "Steps before learning starts.", Range(0, COUNT.high))
+    random_warmup: bool = setting(True, "Act at random until then.")
+
+    prioritised = False  # a subclass that makes it a setting gives "priorities" as a metric
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
@@ -56,6 +48,7 @@ class ReplayAgent(Agent):
         return {
             "replay_size": min(cls.replay_size, max(100_000, problem.steps), fitting),
             "warmup_steps": min(cls.warmup_steps, problem.steps // 10),
+            "random_warmup": not problem.pretrained,
         }
 
     @abstractmethod
@@ -69,37 +62,43 @@ class ReplayAgent(Agent):
         """One gradient step on a batch of raw transitions."""
 
     def init(self, spec: Spec, key: Array) -> ReplayState:
-        encoder = Encoder.of(spec.observation)
-        return ReplayState(
-            self.init_learner(spec, encoder.width, key),
-            encoder,
-            ReturnScale.empty(self.num_envs),
-            Replay.empty(spec, self.replay_size, self.rollout_steps, self.num_envs),
-        )
+        gauge = Gauge.empty(spec, self.num_envs)
+        sizes = (self.replay_size, self.rollout_steps, self.num_envs)
+        replay = Replay.empty(spec, *sizes, prioritised=self.prioritised)
+        return ReplayState(self.init_learner(spec, gauge.encoder.width, key), gauge, replay)
+
+    def acts_at_random(self, clock: Clock) -> Array:
+        return self.random_warmup & (clock.steps < self.warmup_steps)
+
+    def rate(self, clock: Clock) -> Array:
+        return clock.falling(self.learning_rate, self.anneal)
 
     def learn(
         self, state: ReplayState, rollout: Rollout, key: Array, clock: Clock
     ) -> tuple[ReplayState, Metrics]:
         steps = rollout.steps
-        state = state._replace(
-            encoder=state.encoder.observe(steps.obs),
-            returns=state.returns.add(steps.reward, steps.first, self.gamma),
-            replay=state.replay.add(steps),
-        )
-        scales = state.scales
+        gauge = state.gauge.observe(steps, self.gamma, settling=self.acts_at_random(clock))
+        replay, scales = state.replay.add(steps), gauge.scales
 
         @jax.jit  # so that asking for its metrics' shapes does not trace it a second time
-        def update(learner: Tree, index: Array) -> tuple[Tree, Metrics]:
+        def update(changing: tuple[Tree, Tree], index: Array) -> tuple[Tree, Metrics]:
+            learner, priorities = changing
             sample_key, update_key = jax.random.split(jax.random.fold_in(key, index))
-            batch = state.replay.sample(sample_key, self.batch_size, self.n_steps, self.gamma)
-            return self.update(learner, scales, batch, update_key, clock)
+            batch = replay._replace(priorities=priorities).sample(
+                sample_key, self.batch_size, self.n_steps, self.gamma
+            )
+            learner, metrics = self.update(learner, scales, batch, update_key, clock)
+            revised = metrics.pop("priorities", None)
+            return (learner, priorities and priorities.set(batch.slot, revised)), metrics
 
         def add_update(index: Array, so_far: tuple[Tree, Metrics]) -> tuple[Tree, Metrics]:
-            learner, metrics = update(so_far[0], index)
-            return learner, jax.tree.map(jnp.add, so_far[1], metrics)
+            changing, metrics = update(so_far[0], index)
+            return changing, jax.tree.map(jnp.add, so_far[1], metrics)
 
         count = updates_due(clock, steps.reward.size, self.train_every, self.warmup_steps)
-        zeros = jax.tree.map(jnp.zeros_like, update.eval_shape(state.learner, count)[1])
-        learner, sums = jax.lax.fori_loop(0, count, add_update, (state.learner, zeros))
+        changing = (state.learner, replay.priorities)
+        zeros = jax.tree.map(jnp.zeros_like, update.eval_shape(changing, count)[1])
+        (learner, priorities), sums = jax.lax.fori_loop(0, count, add_update, (changing, zeros))
         metrics = {name: total / jnp.maximum(count, 1) for name, total in sums.items()}
-        return state._replace(learner=learner), metrics | {"updates": count}
+        state = ReplayState(learner, gauge, replay._replace(priorities=priorities))
+        return state, metrics | {"updates": count}

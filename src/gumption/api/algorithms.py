@@ -40,11 +40,6 @@ def find_algorithm(algo: Algo) -> tuple[str, type[Agent]]:
     return built_in or reference_to(found) or found.__name__, found
 
 
-def choose_algorithm(spec: Spec) -> tuple[str, str]:
-    """The default for a task, and why."""
-    return "ppo", "it takes any spaces and makes the most of quick steps"
-
-
 def require_fit(name: str, algorithm: type[Agent], spec: Spec) -> None:
     if reason := algorithm.refusal(spec):
         fitting = [other for other, known in ALGORITHMS.items() if not known.refusal(spec)]

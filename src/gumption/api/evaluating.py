@@ -1,41 +1,135 @@
-"""`eval`: score a run's policy in the real environment."""
+"""`eval`: score a policy in the real environment."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from gumption.api import options
 from gumption.api.algorithms import Algo
 from gumption.api.environments import require_same_spaces, stored_recipe
 from gumption.api.loading import load
-from gumption.api.results import Evaluation, supplied_again
+from gumption.api.results import Run, supplied_again
 from gumption.api.wiring import build_evaluator
+from gumption.core.errors import InputError
+from gumption.core.references import load_from_file, split_file_reference
 from gumption.core.signals import deferred_signals
+from gumption.envs.recipes import find_recipe
 from gumption.envs.simulator import Simulator
+from gumption.report.evaluation import Evaluation
+from gumption.run import storage
+from gumption.run.evaluation import Evaluator
 from gumption.run.folder import RunFolder
+from gumption.run.judge import SHORTEST_HORIZON
+from gumption.run.players import Player, RulePlayer
+from gumption.run.policy import Policy
+from gumption.run.transcript import Transcript, as_csv
+
+PolicyLike = str | os.PathLike[str] | Callable[..., Any]
+WIDEST_TRACE = 10_000
+
+
+@dataclass(frozen=True)
+class Contestant:
+    """A trained policy, a rule or, with neither, chance."""
+
+    policy: Policy | None = None
+    rule: Callable[..., Any] | None = None
+
+    def player(self, evaluator: Evaluator, seed: int) -> Player:
+        if self.policy:
+            return evaluator.trained(self.policy.decider, self.policy.weights)
+        if self.rule:
+            return RulePlayer(self.rule, evaluator.spec, evaluator.envs)
+        return evaluator.random(seed)
 
 
 def eval(
-    run: str | os.PathLike[str],
+    run: PolicyLike,
     *,
     episodes: int = 100,
     seed: int = 0,
     which: str = "best",
+    baseline: PolicyLike | None = None,
+    trace: str | os.PathLike[str] | None = None,
     env: Any = None,
     env_args: Mapping[str, Any] | None = None,
     max_episode_steps: int | None = None,
     algo: Algo | None = None,
     workers: int | None = None,
 ) -> Evaluation:
-    """Play greedy episodes, the i-th reset with `seed + i`. The run folder is only read."""
+    """Play greedy episodes, the i-th reset with `seed + i`. A run folder is only read.
+
+    `run` and `baseline` are each a run, "random", or a rule from observation to action.
+    """
     episodes, seed = options.episodes(episodes), options.seed(seed)
     limit, workers = options.max_episode_steps(max_episode_steps), options.workers(workers)
+    trace_path = None if trace is None else _trace_path(trace)
     env, env_args, algo = supplied_again(run, env, env_args, algo)
-    folder = RunFolder(run)
-    record, policy = folder.read_record(), load(run, which, algo)
-    recipe = stored_recipe(record, folder.path, env, env_args, limit)
-    with deferred_signals(), Simulator(recipe, workers, record.single_instance) as simulator:
-        require_same_spaces(record.spec, simulator.spec)
-        horizon = simulator.limit or policy.horizon
-        evaluator = build_evaluator(simulator, policy.decider)
-        return Evaluation(evaluator.play(policy.weights, seed, episodes, horizon), horizon)
+    field = {"policy": find_contestant(run, which, algo)}
+    if baseline is not None:
+        field["baseline"] = find_contestant(baseline, "best", algo, algo_is_a_hint=True)
+
+    policy, single = field["policy"].policy, False
+    if policy and not callable(run):
+        folder = RunFolder(run)
+        record = folder.read_record()
+        recipe = stored_recipe(record, folder.path, env, env_args, limit)
+        single = record.single_instance
+    elif env is None:
+        raise InputError(f"Say where {run} should play: --env ENV.")
+    else:
+        recipe = find_recipe(env, env_args, limit)
+
+    with deferred_signals(), Simulator(recipe, workers, single) as simulator:
+        for contestant in field.values():
+            if contestant.policy:
+                require_same_spaces(contestant.policy.spec, simulator.spec)
+        if trace_path and sum(f.size for f in simulator.spec.observation.fields) > WIDEST_TRACE:
+            raise InputError(f"--trace takes observations of at most {WIDEST_TRACE:,} numbers.")
+        horizon = simulator.limit or (policy.horizon if policy else SHORTEST_HORIZON)
+        evaluator = build_evaluator(simulator, policy.agent if policy else None)
+        scores, transcripts = {}, {}
+        for name, contestant in field.items():
+            transcripts[name] = Transcript(evaluator.envs, simulator.spec, bool(trace_path))
+            player = contestant.player(evaluator, seed)
+            scores[name] = evaluator.play(player, seed, episodes, horizon, transcripts[name])
+    if trace_path:
+        storage.write_text(trace_path, as_csv(transcripts, simulator.spec, seed))
+    infos = {name: transcript.info_means() for name, transcript in transcripts.items()}
+    rival = None
+    if baseline is not None:
+        rival = Evaluation(scores["baseline"], horizon, infos["baseline"])
+    return Evaluation(scores["policy"], horizon, infos["policy"], rival, trace_path)
+
+
+def find_contestant(
+    given: PolicyLike, which: str, algo: Algo | None, algo_is_a_hint: bool = False
+) -> Contestant:
+    if callable(given):
+        return Contestant(rule=given)
+    if given == "random":
+        return Contestant()
+    if isinstance(given, str) and (file := split_file_reference(given)):
+        if not callable(rule := load_from_file(*file)):
+            raise InputError(f"{given} is not a function from observation to action.")
+        return Contestant(rule=rule)
+    if isinstance(given, Run):
+        algo = type(given.agent)
+    elif algo_is_a_hint and not RunFolder(given).read_record().own_algo:
+        algo = None
+    return Contestant(policy=load(given, which, algo))
+
+
+def _trace_path(trace: str | os.PathLike[str]) -> Path:
+    path = Path(trace).expanduser()
+    if path.suffix.lower() != ".csv" or path.is_dir():
+        raise InputError(f"--trace needs a file whose name ends in .csv, not {path}.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: its folder is missing or read-only.")
+    if path.exists() and path.stat().st_size:
+        with path.open("rb") as file:
+            if not file.read(100).startswith(b"policy,episode,seed,step,"):
+                raise InputError(f"{path} exists and is not a trace. Give --trace another name.")
+    return path

@@ -10,6 +10,7 @@ from gumption.api.algorithms import Algo, find_algorithm
 from gumption.core.protocols import Agent
 from gumption.core.spaces import Space
 from gumption.envs.twins import TWINS
+from gumption.report.wording import as_typed
 
 
 class Listing(dict[str, Any]):
@@ -21,7 +22,7 @@ class Listing(dict[str, Any]):
     def __str__(self) -> str:
         if "settings" in self:
             rows = [
-                (row["name"], _as_typed(row["default"]), row["help"]) for row in self["settings"]
+                (row["name"], as_typed(row["default"]), row["help"]) for row in self["settings"]
             ]
             return (
                 f"{self['name']}: {self['summary']}\nAccepts {self['accepts']}.\n\n"
@@ -57,10 +58,6 @@ def list(algo: Algo | None = None) -> Listing:
 def _describe(name: str, algorithm: type[Agent]) -> dict[str, str]:
     summary = (inspect.getdoc(algorithm) or "").partition("\n")[0]
     return {"name": name, "accepts": algorithm.accepts, "summary": summary}
-
-
-def _as_typed(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

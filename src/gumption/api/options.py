@@ -19,6 +19,14 @@ max_episode_steps = _optional_int("--max-episode-steps", Range(1, 2**31 - 1))
 workers = _optional_int("--workers", Range(0, 1024))
 
 
+def time(value: Any) -> float | None:
+    return None if value is None else read_float("--time", value, Range(0, 10**9, open_low=True))
+
+
+def stop_at(value: Any) -> float | None:
+    return None if value is None else read_float("--stop-at", value)
+
+
 def seed(value: Any) -> int:
     return read_int("--seed", value, Range(0, 2**32 - 1))
 

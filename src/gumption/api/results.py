@@ -1,4 +1,4 @@
-"""What `train`, `resume` and `eval` give back."""
+"""What `train` and `resume` give back."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,9 +8,7 @@ from typing import Any
 from gumption.api.loading import load
 from gumption.core.protocols import Agent
 from gumption.report.summary import closing
-from gumption.report.wording import horizon_note, score_line
 from gumption.run.driver import Result
-from gumption.run.evaluation import Score
 from gumption.run.folder import Record
 from gumption.run.policy import Policy
 
@@ -55,12 +53,16 @@ class Run(Result):
             "updates": self.updates,
             "eval_steps": self.eval_steps,
             "seconds": round(self.seconds, 2),
+            "history": self.agent.history,
+            "improving": self.improving,
             "policy_steps": self.policy_steps,
             "return_mean": self.return_mean,
             "return_interval": self.return_interval,
             "episodes": len(self.score.returns) if self.score else 0,
             "random_return_mean": self.random_score and self.random_score.mean,
         }
+        if self.record.stop_at is not None:
+            data["solved"] = self.solved
         if self.resumed_from is not None:
             data |= {"exact": self.exact, "resumed_from": self.resumed_from}
         return data
@@ -70,44 +72,6 @@ class Run(Result):
 
     def __str__(self) -> str:
         return closing(self.record, self.path, self, self.seconds)
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    score: Score
-    horizon: int
-
-    @property
-    def return_mean(self) -> float:
-        return self.score.mean
-
-    @property
-    def return_interval(self) -> tuple[float, float] | None:
-        return self.score.interval
-
-    @property
-    def returns(self) -> list[float]:
-        return self.score.returns
-
-    @property
-    def episodes(self) -> int:
-        return len(self.score.returns)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "return_mean": self.return_mean,
-            "return_interval": self.return_interval,
-            "episodes": self.episodes,
-            "seed": self.score.seed,
-            "returns": self.returns,
-            "lengths": self.score.lengths,
-            "horizon": self.horizon,
-            "episodes_cut": self.score.cut,
-        }
-
-    def __str__(self) -> str:
-        notes = horizon_note(self.score, self.horizon)
-        return "\n".join([f"Return  {score_line(self.score)}", *notes])
 
 
 def supplied_again(run: Any, env: Any, env_args: Any, algo: Any) -> tuple[Any, Any, Any]:

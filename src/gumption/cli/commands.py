@@ -17,6 +17,7 @@ Seconds = Annotated[str | None, arg(metavar="SECONDS", help_behavior_hint="")]
 Pairs = Annotated[UseAppendAction[list[str]], arg(metavar="KEY=VALUE", help_behavior_hint="")]
 Name = Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")]
 Env = Annotated[str | None, arg(metavar="ENV", help_behavior_hint="")]
+Target = Annotated[str | None, arg(metavar="RETURN", help_behavior_hint="")]
 RunPath = Annotated[Positional[str], arg(metavar="RUN")]
 
 
@@ -30,6 +31,12 @@ class Train:
     """One from `gumption list`, or file.py:Name. Left out, it is chosen."""
     steps: Number = None
     """Environment steps in all, such as 2e5. Left out, a budget is chosen."""
+    time: Seconds = None
+    """A wall-clock budget, from start to exit. The method and its schedules fit it."""
+    stop_at: Target = None
+    """Stop once the mean of at least 20 fresh episodes reaches this."""
+    from_: Annotated[str | None, arg(name="from", metavar="RUN", help_behavior_hint="")] = None
+    """Start from this run's policy."""
     seed: Number = None
     """The same seed gives the same run. Default: 0."""
     out: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None
@@ -70,6 +77,10 @@ class Resume:
     """The run folder."""
     steps: Number = None
     """A new total of environment steps."""
+    time: Seconds = None
+    """Go on for this much longer."""
+    stop_at: Target = None
+    """A new target for the mean return."""
     env: Env = None
     """The environment, if it has moved or the run could not store it."""
     env_arg: Pairs = field(default_factory=list)
@@ -89,10 +100,14 @@ class Resume:
 
 @dataclass(frozen=True, kw_only=True)
 class Eval:
-    """Score a run's policy in the real environment."""
+    """Score a policy in the real environment."""
 
     run: RunPath
-    """The run folder."""
+    """The run folder. With --env, also `random` or file.py:name for a rule of your own."""
+    baseline: Annotated[str | None, arg(metavar="POLICY", help_behavior_hint="")] = None
+    """Compare on the same episodes with a run, `random`, or file.py:name."""
+    trace: Annotated[str | None, arg(metavar="FILE.csv", help_behavior_hint="")] = None
+    """Write every step to this file."""
     episodes: Number = None
     """How many to play. Default: 100."""
     seed: Number = None
@@ -117,6 +132,23 @@ class Eval:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Check:
+    """Say what is wrong or risky in an environment, and what `train` would choose."""
+
+    env: Annotated[Positional[str], arg(metavar="ENV")]
+    """A Gymnasium id, module:Id, or file.py:Name for your own class or function."""
+    env_arg: Pairs = field(default_factory=list)
+    """An argument for the environment. Repeatable."""
+    max_episode_steps: Number = None
+    """A time limit for episodes."""
+    json: bool = False
+    """Print the result as one JSON object."""
+
+    def __call__(self) -> Any:
+        return gumption.check(**_given(self))
+
+
+@dataclass(frozen=True, kw_only=True)
 class List:
     """Show the algorithms and built-in tasks, or one algorithm's settings."""
 
@@ -129,7 +161,7 @@ class List:
         return gumption.list(self.algo)
 
 
-COMMANDS = {"train": Train, "resume": Resume, "eval": Eval, "list": List}
+COMMANDS = {"train": Train, "resume": Resume, "eval": Eval, "check": Check, "list": List}
 
 
 def parse(arguments: list[str]) -> Any:

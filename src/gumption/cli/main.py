@@ -9,11 +9,13 @@ import traceback
 from typing import Any, NoReturn, TextIO
 
 import gumption
+from gumption.core.clock import count_from_process_start
 from gumption.core.errors import GumptionError, InputError, Stopped
 from gumption.core.signals import deferred_signals
 
 
 def main() -> NoReturn:
+    count_from_process_start()
     # From the very start, so that a signal during the imports still ends in a saved run.
     with deferred_signals():
         from gumption.cli.commands import parse

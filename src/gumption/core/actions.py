@@ -54,6 +54,35 @@ class ActionCodec:
         leaves = [leaf.astype(field.dtype) for field, leaf in pairs]
         return [self.space.assemble(lane) for lane in zip(*leaves, strict=True)]
 
+    def encode(self, actions: list[Any]) -> Action:
+        """The reverse of `decode`."""
+        choices, values = [np.zeros((len(actions), 0))], [np.zeros((len(actions), 0))]
+        for field in self.space.fields:
+            raised = np.array([field.find(action) for action in actions]) - field.low
+            if field.discrete:
+                choices.append(raised.reshape(len(actions), -1))
+            else:
+                whole = field.dtype.kind != "f"
+                width = np.maximum(field.high - field.low + whole, 1e-300)
+                values.append((2 * (raised + whole / 2) / width - 1).reshape(len(actions), -1))
+        return Action(np.hstack(choices).astype(np.int32), np.hstack(values).astype(np.float32))
+
+    def tidy(self, action: Any) -> Any:
+        """What a user's rule gave, in the space's shapes and within its bounds."""
+        leaves = []
+        for field in self.space.fields:
+            given = np.asarray(field.find(action))
+            fits = given.dtype.kind in "biuf" and given.size == field.size
+            value = given.reshape(field.shape) if fits else np.asarray(np.nan)
+            if not np.isfinite(value).all() or (field.discrete and not field.offers(value)):
+                raise InputError(
+                    f"The rule gave {given!s:.80} as {field.name}, which is not in {self.space}."
+                )
+            precise = field.dtype.kind == value.dtype.kind == "f"
+            bounded = np.clip(value, field.low, field.high)
+            leaves.append(bounded.astype(value.dtype if precise else field.dtype))
+        return self.space.assemble(leaves)
+
     def sample(self, rng: np.random.Generator, lanes: int, legal: np.ndarray | None) -> Action:
         """Uniformly random legal actions."""
         choices = np.empty((lanes, len(self.options)), np.int32)

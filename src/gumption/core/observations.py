@@ -95,7 +95,7 @@ def _numbers(value: Any, name: str) -> np.ndarray:
 
 
 def _require_option(field: Field, value: np.ndarray) -> None:
-    if not ((value >= field.low) & (value <= field.high) & (value % 1 == 0)).all():
+    if not field.offers(value):
         raise InputError(
             f"{field.name} is {value}, but its space holds only the integers from "
             f"{field.low.astype(int)} to {field.high.astype(int)}. Make the two agree."

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, Protocol
 
 from gymnasium import spaces
 
+from gumption.core.errors import InputError
 from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Outcome, Rollout, Tree
-from gumption.core.settings import COUNT, LANES, setting
+from gumption.core.settings import COUNT, LANES, Range, setting
 from gumption.core.spec import Problem, Spec
 
 RANDOM_ENGINE = "philox2x32"
@@ -24,9 +25,12 @@ class Agent(ABC):
     """
 
     accepts: ClassVar[str] = "any actions"
+    shaping: ClassVar[tuple[str, ...]] = ("history", "hidden")
+    """The settings that a policy's arrays depend on, which `--from` therefore keeps."""
 
     num_envs: int = setting(1, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(1, "Steps in each environment per iteration.", COUNT)
+    history: int = setting(0, "Earlier steps shown beside the observation.", Range(0, 1000))
 
     @classmethod
     def refusal(cls, spec: Spec) -> str | None:
@@ -50,6 +54,10 @@ class Agent(ABC):
     @abstractmethod
     def policy(self, state: Tree) -> Tree:
         """The part of the state that is needed to act and to give values."""
+
+    def adopt(self, state: Tree, policy: Tree) -> Tree:
+        """A fresh state that starts from an earlier run's policy."""
+        raise InputError(f"{type(self).__name__} must define `adopt` to start from a run.")
 
     def initial_carry(self, spec: Spec, lanes: int) -> Tree:
         """What each lane remembers at the start of an episode."""
@@ -97,6 +105,13 @@ class PythonEnvs(Protocol):
 
     def reset(self, lanes: Sequence[int], seeds: Sequence[int]) -> Obs: ...
 
-    def step(self, lanes: Sequence[int], action: Action) -> Outcome: ...
+    def step(self, lanes: Sequence[int], action: Action | list[Any]) -> Outcome:
+        """A list holds actions that are already as the environment takes them."""
+
+    def observations(self, lanes: Sequence[int]) -> list[Any]:
+        """The latest ones, as the environment gave them."""
+
+    def infos(self, lanes: Sequence[int]) -> list[dict[str, float]]:
+        """The numbers in the latest `info` dicts."""
 
     def close(self) -> None: ...

@@ -68,3 +68,7 @@ class Clock(NamedTuple):
     """Environment steps so far, as a float, since int32 ends at 2.1 billion."""
     progress: AnyArray
     """The share of the budget that is spent, from 0 to 1."""
+
+    def falling(self, start: float, anneal: bool = True) -> AnyArray:
+        """A value that falls in a line to zero over the budget or, without `anneal`, stays."""
+        return start * (1 - anneal * self.progress)

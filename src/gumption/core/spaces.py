@@ -42,6 +42,10 @@ class Field:
             return np.int32
         return np.uint8 if self.dtype == np.uint8 and len(self.shape) > 1 else np.float32
 
+    def offers(self, value: np.ndarray) -> bool:
+        """Whether each element is one of a discrete field's options."""
+        return bool(((value >= self.low) & (value <= self.high) & (value % 1 == 0)).all())
+
     def find(self, value: Any) -> Any:
         """This field's part of a nested value."""
         try:

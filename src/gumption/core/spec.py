@@ -43,3 +43,12 @@ class Problem:
     compiled: bool
     num_envs: int | None = None
     """The number of lanes, where the user or the simulator has fixed it."""
+    pretrained: bool = False
+    """Whether training starts from an earlier policy."""
+
+    def rollout_shape(self, lanes: int, steps: int, iterations: int) -> tuple[int, int]:
+        """Lanes and steps in each: as asked, or fewer where the budget has too few iterations."""
+        size = min(lanes * steps, max(32, self.steps // iterations))
+        size = 1 << (size.bit_length() - 1)
+        lanes = self.num_envs or max(1, min(lanes, size // max(8, steps // 8)))
+        return lanes, max(8, size // lanes)

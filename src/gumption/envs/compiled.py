@@ -70,7 +70,7 @@ class Batched:
             f"{field.name} is outside its space." if field.discrete else not_finite(field.name)
             for field in self.spec.observation.fields
         ]
-        return [not_finite("The reward"), *fields, NO_LEGAL_ACTION]
+        return [not_finite("The reward"), *fields, *[NO_LEGAL_ACTION] * self.spec.masked]
 
     def _reset(self, key: Array) -> tuple[Tree, Obs]:
         state, obs = _unpack(self.env.reset(key), "reset", "state", "obs")
@@ -125,16 +125,28 @@ class CompiledLanes:
             shapes = jax.eval_shape(self._fresh, self._seeds)[0]
             self._states = jax.tree.map(_blank, shapes)
         self._states, obs, faults = self._reset(self._states, self._flags(lanes), self._seeds)
+        self._latest = obs
         return self._rows(lanes, obs, faults)
 
-    def step(self, lanes: Sequence[int], action: Action) -> Outcome:
+    def step(self, lanes: Sequence[int], action: Action | list[Any]) -> Outcome:
+        if isinstance(action, list):
+            action = self._batched.spec.actions.encode(action)
         padded = Action(*(np.zeros((self.size, part.shape[1]), part.dtype) for part in action))
         for whole, part in zip(padded, action, strict=True):
             whole[list(lanes)] = part
         self._states, outcome, faults = self._step(
             self._states, self._flags(lanes), self._seeds, padded
         )
+        self._latest = outcome.obs
         return self._rows(lanes, outcome, faults)
+
+    def observations(self, lanes: Sequence[int]) -> list[Any]:
+        columns = [np.asarray(column) for column in self._latest.features]
+        space = self._batched.spec.observation
+        return [space.assemble([column[lane] for column in columns]) for lane in lanes]
+
+    def infos(self, lanes: Sequence[int]) -> list[dict[str, float]]:
+        return [{} for _ in lanes]
 
     def close(self) -> None:
         pass

@@ -1,7 +1,7 @@
 """Gymnasium environments in this process, stepped as a batch and checked as they go."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,7 @@ class LocalLanes:
         self.size = size
         self._make, self._spec = make, spec
         self._envs: dict[int, Any] = {}
+        self._latest: dict[int, tuple[Any, Any]] = {}
 
     def open(self, lane: int) -> Any:
         if lane not in self._envs:
@@ -66,21 +67,25 @@ class LocalLanes:
         try:
             for row, (lane, seed) in enumerate(zip(lanes, seeds, strict=True)):
                 env = self.open(lane)
-                self._write(batch, row, env, *_reset(env, seed), live=True)
+                obs, info = self._latest[lane] = _reset(env, seed)
+                self._write(batch, row, env, obs, info, live=True)
         except InputError as error:
             raise LaneFault(lane, str(error)) from None
         return self._checked(batch, lanes)
 
-    def step(self, lanes: Sequence[int], action: Action) -> Outcome:
+    def step(self, lanes: Sequence[int], action: Action | list[Any]) -> Outcome:
+        actions = action if isinstance(action, list) else self._spec.actions.decode(action)
         batch = empty_obs(self._spec, len(lanes))
         rewards, terminations, truncations = [], [], []
         try:
-            for row, decoded in enumerate(self._spec.actions.decode(action)):
+            for row, decoded in enumerate(actions):
                 env = self._envs[lanes[row]]
                 result = env.step(decoded)
                 if type(result) is not tuple or len(result) != 5:
                     _require_five(result)
                 obs, reward, terminated, truncated, info = result
+                # Copied, since every instance of a class may be filling the same dict.
+                self._latest[lanes[row]] = obs, type(info) is dict and info.copy()
                 if not isinstance(reward, float):
                     reward = _one_number(reward)
                 if not math.isfinite(reward):
@@ -97,6 +102,12 @@ class LocalLanes:
             np.array(terminations),
             np.array(truncations),
         )
+
+    def observations(self, lanes: Sequence[int]) -> list[Any]:
+        return [self._latest[lane][0] for lane in lanes]
+
+    def infos(self, lanes: Sequence[int]) -> list[dict[str, float]]:
+        return [dict(_numbers_in(self._latest[lane][1] or {})) for lane in lanes]
 
     def close(self) -> None:
         for lane in list(self._envs):
@@ -146,6 +157,16 @@ def _one_number(reward: Any) -> float:
             f"The reward must be one number, not {reward!r:.80}. Add several up with weights."
         )
     return float(array.item())
+
+
+def _numbers_in(info: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for key, value in info.items():
+        if isinstance(value, dict):
+            yield from _numbers_in(value, f"{prefix}{key}.")
+        elif isinstance(value, int | float | np.generic | np.ndarray) and key != MASK_KEY:
+            number = np.asarray(value)
+            if number.size == 1 and number.dtype.kind in "biuf" and np.isfinite(number):
+                yield f"{prefix}{key}", float(number.item())
 
 
 def _find_mask(spec: Spec, env: Any, obs: Any, info: dict[str, Any]) -> Any:

@@ -80,20 +80,24 @@ class LanePool:
                 self._local.release(lane)
         if not self._moved:
             return self._local.reset(lanes, seeds)
-        parts, order = self._spread("reset", lanes, lambda rows: [seeds[row] for row in rows])
+        parts, order = self._spread("reset", lanes, seeds)
         return _join_obs(parts, order)
 
-    def step(self, lanes: Sequence[int], action: Action) -> Outcome:
+    def step(self, lanes: Sequence[int], action: Action | list[Any]) -> Outcome:
         if not self._moved:
             start = time.perf_counter()
             outcome = self._local.step(lanes, action)
             self._timer.add(len(lanes), time.perf_counter() - start)
             return outcome
-        parts, order = self._spread(
-            "step", lanes, lambda rows: Action(action.choices[rows], action.values[rows])
-        )
+        parts, order = self._spread("step", lanes, action)
         observations, *columns = zip(*parts, strict=True)
         return Outcome(_join_obs(observations, order), *(_join(part, order) for part in columns))
+
+    def observations(self, lanes: Sequence[int]) -> list[Any]:
+        return self._gather("observations", lanes)
+
+    def infos(self, lanes: Sequence[int]) -> list[dict[str, float]]:
+        return self._gather("infos", lanes)
 
     def close(self) -> None:
         self._close_workers()
@@ -118,20 +122,30 @@ class LanePool:
         while self._workers:
             self._workers.pop().close()
 
+    def _gather(self, method: str, lanes: Sequence[int]) -> list[Any]:
+        parts, order = self._spread(method, lanes)
+        return _rows([row for part in parts for row in part], order.tolist())
+
     def _spread(
-        self, method: str, lanes: Sequence[int], argument: Callable[[list[int]], Any]
+        self, method: str, lanes: Sequence[int], *per_lane: Any
     ) -> tuple[list[Any], np.ndarray]:
         """Call `method` wherever each lane runs. Gives the parts, and the order to join them in."""
         rows_at: dict[Worker | None, list[int]] = {None: []}
         for row, lane in enumerate(lanes):
             rows_at.setdefault(self._moved.get(lane), []).append(row)
-        calls = {at: ([lanes[row] for row in rows], argument(rows)) for at, rows in rows_at.items()}
+        calls = {at: [_rows(x, rows) for x in (lanes, *per_lane)] for at, rows in rows_at.items()}
         remote = [worker for worker in calls if worker is not None]
         for worker in remote:
             worker.send((method, *calls[worker]))
         parts = [getattr(self._local, method)(*calls[None])] if rows_at[None] else []
         parts += [worker.receive() for worker in remote]
         return parts, np.argsort([row for rows in rows_at.values() for row in rows])
+
+
+def _rows(batch: Any, rows: list[int]) -> Any:
+    if isinstance(batch, Action):
+        return Action(batch.choices[rows], batch.values[rows])
+    return [batch[row] for row in rows]
 
 
 def _join(parts: Sequence[np.ndarray], order: np.ndarray) -> np.ndarray:

@@ -72,6 +72,12 @@ class Simulator(contextlib.ExitStack):
             self._only_lane = pool
         return pool
 
+    def first_lane(self) -> PythonEnvs:
+        """The instance that is already built, on loan until `lanes` are first used."""
+        if self.natively_compiled:
+            return self.lanes(1)
+        return LocalLanes(lambda: self._spares[0], self.spec, 1)
+
     def _take(self) -> Any:
         return self._spares.pop(0) if self._spares else self.recipe()
 

@@ -1,4 +1,4 @@
-"""A ring of recent transitions, sampled uniformly as n-step returns."""
+"""A ring of recent transitions, sampled as n-step returns."""
 
 from fractions import Fraction
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 from gumption.core.observations import empty_obs
 from gumption.core.records import Action, Clock, Obs, Transition
 from gumption.core.spec import Spec
+from gumption.memory.priorities import Priorities
 from gumption.ops.returns import n_step_returns
 
 
@@ -21,6 +22,9 @@ class Batch(NamedTuple):
     reward: Float[Array, " batch"]
     discount: Float[Array, " batch"]
     next_obs: Obs
+    slot: Int[Array, " batch"]
+    priority: Float[Array, " batch"]
+    """In proportion to its chance of being drawn."""
 
 
 class Replay(NamedTuple):
@@ -29,9 +33,13 @@ class Replay(NamedTuple):
     cursor: Int[Array, ""]
     """The row that is written next."""
     filled: Int[Array, ""]
+    priorities: Priorities | None
+    """Without them, all slots are equally likely."""
 
     @classmethod
-    def empty(cls, spec: Spec, size: int, rollout_steps: int, lanes: int) -> "Replay":
+    def empty(
+        cls, spec: Spec, size: int, rollout_steps: int, lanes: int, prioritised: bool = False
+    ) -> "Replay":
         # Whole rollouts only, so that a write never wraps and can be done in place.
         rows = -(-size // (rollout_steps * lanes)) * rollout_steps
 
@@ -45,7 +53,8 @@ class Replay(NamedTuple):
         )
         reward = column(dtype=jnp.float32)
         steps = Transition(obs, column(), action, reward, obs, column(), column())
-        return cls(steps, jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32))
+        priorities = Priorities.empty(rows * lanes) if prioritised else None
+        return cls(steps, jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), priorities)
 
     def add(self, steps: Transition) -> "Replay":
         rows, added = len(self.steps.reward), len(steps.reward)
@@ -54,18 +63,22 @@ class Replay(NamedTuple):
             self.steps,
             steps._replace(extras=()),
         )
-        return Replay(stored, (self.cursor + added) % rows, jnp.minimum(self.filled + added, rows))
+        if priorities := self.priorities:  # at the top, so that each is soon learned from
+            slots = self.cursor * steps.reward.shape[1] + jnp.arange(steps.reward.size)
+            priorities = priorities.set(slots, jnp.full(slots.shape, priorities.highest))
+        filled = jnp.minimum(self.filled + added, rows)
+        return Replay(stored, (self.cursor + added) % rows, filled, priorities)
 
     def sample(self, key: Array, size: int, n_steps: int, gamma: float) -> Batch:
-        lanes = self.steps.reward.shape[1]
-        slot = (jax.random.bits(key, (size,)) % (self.filled * lanes).astype(jnp.uint32)).astype(
-            jnp.int32
-        )
-        return self.read(slot // lanes, slot % lanes, n_steps, gamma)
-
-    def read(self, row: Array, lane: Array, n_steps: int, gamma: float) -> Batch:
-        """The returns that start at these slots. Each stops at an end or at the newest row."""
-        steps, rows = self.steps, len(self.steps.reward)
+        """Each return stops at an episode's end or at the newest row."""
+        steps, (rows, lanes) = self.steps, self.steps.reward.shape
+        if self.priorities:
+            slot, priority = self.priorities.draw(key, size)
+        else:
+            stored = (self.filled * lanes).astype(jnp.uint32)
+            slot = (jax.random.bits(key, (size,)) % stored).astype(jnp.int32)
+            priority = jnp.ones(size)
+        row, lane = slot // lanes, slot % lanes
         window = (row[:, None] + jnp.arange(n_steps)) % rows
         following = (window + 1) % rows
         cut = (following == self.cursor) | steps.first[following, lane[:, None]]
@@ -74,7 +87,7 @@ class Replay(NamedTuple):
         )
         obs, action = jax.tree.map(lambda ring: ring[row, lane], (steps.obs, steps.action))
         next_obs = jax.tree.map(lambda ring: ring[(row + last) % rows, lane], steps.next_obs)
-        return Batch(obs, action, reward, discount, next_obs)
+        return Batch(obs, action, reward, discount, next_obs, slot, priority)
 
 
 def updates_due(clock: Clock, steps: int, train_every: float, warmup_steps: int) -> Array:

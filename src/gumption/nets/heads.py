@@ -5,9 +5,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from gumption.core.actions import ActionCodec
+from gumption.core.records import Action
 from gumption.nets.mlp import MLP
 from gumption.ops.distributions import ActionDistribution, Choices, Gaussian
 from gumption.ops.statistics import Moments
+
+# A little past the bounds, so that a bound itself can be chosen: "order nothing" may matter.
+REACH = 1.05
+
+
+def within_bounds(drawn: Action) -> Action:
+    """tanh flattens near a bound, so even the lowest 1% of a range is finely divided."""
+    return drawn._replace(values=REACH * jnp.tanh(drawn.values))
 
 
 class Actor(eqx.Module):
@@ -18,7 +27,7 @@ class Actor(eqx.Module):
     options: tuple[int, ...] = eqx.field(static=True)
 
     def __init__(
-        self, width: int, hidden: tuple[int, ...], actions: ActionCodec, std: float, key: Array
+        self, width: int, hidden: tuple[int, ...], actions: ActionCodec, key: Array, std: float = 1
     ) -> None:
         outputs = sum(actions.options) + actions.continuous
         self.body = MLP([width, *hidden, outputs], key, jnp.tanh, output_gain=0.01)
@@ -26,10 +35,14 @@ class Actor(eqx.Module):
         self.options = actions.options
 
     def __call__(self, inputs: Array, legal: Array | None) -> ActionDistribution:
+        """Its values are unbounded until they pass `within_bounds`."""
         logits, mean = jnp.split(self.body(inputs), [sum(self.options)], axis=-1)
         return ActionDistribution(
             Choices.of(logits, self.options, legal), Gaussian(mean, self.log_std)
         )
+
+    def best(self, inputs: Array, legal: Array | None) -> Action:
+        return within_bounds(self(inputs, legal).mode())
 
     def probabilities(self, inputs: Array, legal: Array | None) -> Float[Array, "*batch option"]:
         """The chance of every option of every choice, side by side."""

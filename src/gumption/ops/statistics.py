@@ -69,6 +69,9 @@ class ReturnScale(NamedTuple):
         largest = jnp.maximum(self.largest, jnp.abs(seen).max())
         return ReturnScale(traces, self.moments.add(seen.ravel()), largest)
 
+    def at_least(self, unit: Array) -> "ReturnScale":
+        return self._replace(largest=jnp.maximum(self.largest, 5 * unit))
+
     @property
     def unit(self) -> Array:
         """The spread of returns, but large enough that a rare one is at most five units."""

@@ -1,6 +1,7 @@
 """Progress on standard error: a live bar on a terminal, and plain lines anywhere else."""
 
 import contextlib
+import math
 import sys
 import time
 from collections import deque
@@ -27,14 +28,15 @@ class Status:
         recent.append(report)
         while len(recent) > 2 and report.seconds - recent[1].seconds > 10:
             recent.popleft()
-        parts = [f"{report.steps:,}/{report.budget:,} steps"]
+        parts = [f"{report.steps:,}{f'/{report.budget:,}' if report.budget else ''} steps"]
         if report.training_return is not None:
             parts.append(f"return {number(report.training_return)}")
         steps, seconds = report.steps - recent[0].steps, report.seconds - recent[0].seconds
         if steps and seconds:
             speed = steps / seconds
             parts.append(f"{speed:,.{0 if speed >= 10 else 2}f} steps/s")
-            parts.append(f"{duration((report.budget - report.steps) / speed)} left")
+            left = min(report.seconds_left, ((report.budget or math.inf) - report.steps) / speed)
+            parts.append(f"{duration(left)} left")
         elif not self._moving:
             parts.append("compiling")
         return "  ".join(parts)
@@ -52,7 +54,7 @@ def _lines() -> Callable[[Report], None]:
     def show(report: Report) -> None:
         nonlocal shown_at
         line = status(report)
-        if time.monotonic() - shown_at >= SECONDS_BETWEEN_LINES or report.steps >= report.budget:
+        if time.monotonic() - shown_at >= SECONDS_BETWEEN_LINES or report.steps == report.budget:
             print(line, file=sys.stderr, flush=True)
             shown_at = time.monotonic()
 

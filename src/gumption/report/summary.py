@@ -2,31 +2,62 @@
 
 from pathlib import Path
 
-from gumption.report.wording import command, count, duration, horizon_note, score_line
+from gumption.report.wording import (
+    as_typed,
+    command,
+    count,
+    duration,
+    horizon_note,
+    mean_line,
+)
 from gumption.run.driver import Result
 from gumption.run.evaluation import Score
 from gumption.run.folder import Record
+
+SIZES = ("hidden", "rollout_steps", "batch_size", "train_every")
 
 
 def opening(record: Record, path: Path, reasons: list[str]) -> str:
     kind = "Python" if record.backend == "python" else "compiled"
     lanes = count(record.settings["num_envs"], f"{kind} environment")
-    plan = f"{record.algo} on {record.env}: {record.steps:,} steps in {lanes}, saved in {path}"
-    return "\n".join([plan, *reasons])
+    limits = [f"{record.steps:,} steps"] if record.steps else []
+    limits += [duration(record.time)] if record.time else []
+    limits += [] if record.stop_at is None else [f"a return of {record.stop_at:g}"]
+    plan = f"{record.algo} on {record.env}: until {' or '.join(limits)}, in {lanes}"
+    shown = [key for key in SIZES if key in record.settings]
+    sizes = ", ".join(f"{key}={as_typed(record.settings[key])}" for key in shown)
+    return "\n".join(
+        [f"{plan}, saved in {path}", *reasons, *([f"Sizes: {sizes}"] if sizes else [])]
+    )
+
+
+def history_note(history: int) -> str:
+    return (
+        f"Chose a history of {count(history, 'step')}, since in random play the past helped to "
+        "predict what came next (a delay, or hidden state); --set history=0 turns it off."
+    )
 
 
 def closing(record: Record, path: Path, result: Result, seconds: float) -> str:
     work = f"{count(result.steps, 'step')} and {count(result.updates, 'update')}"
     lines = [f"Trained {record.algo} on {record.env}: {work} in {duration(seconds)}."]
     score, random = result.score, result.random_score
-    if score and random:
-        lines += [f"Return  {score_line(score)}", f"Random  {score_line(random)}"]
+    if record.stop_at is not None:
+        reached = "Reached" if result.solved else "The budget ran out before it reached"
+        lines.append(f"{reached} the target of {record.stop_at:g}.")
+    if score is None and record.eval_episodes != 0:
+        lines.append("There was no time left to score the policy.")
+    if score:
+        lines += [f"Return  {mean_line(score.returns)}"]
+        lines += [f"Random  {mean_line(random.returns)}"] if random else []
         lines += horizon_note(score, result.horizon)
         if score.constant and sum(score.lengths) > 1:
             lines.append("The policy is constant: it took the same action at every step.")
-        if not clearly_better(score, random):
+        if random and not clearly_better(score, random):
             verdict = "no better than" if score.mean <= random.mean else "not clearly better than"
             lines.append(f"The policy is {verdict} random.")
+    if result.improving:
+        lines.append("The policy was still improving when the budget ran out.")
     lines.append(f"Policy  {path} (from step {result.policy_steps:,})")
     lines.append(f"Next    {_next_step(record, path, result)}")
     return "\n".join(lines)
@@ -46,6 +77,7 @@ def again(record: Record) -> list[str]:
 def _next_step(record: Record, path: Path, result: Result) -> str:
     if record.env_reference is None:
         return f"policy = gumption.load({str(path)!r}{', algo=...' if record.own_algo else ''})"
-    if result.score and result.random_score and result.score.mean <= result.random_score.mean:
-        return command("resume", path, "--steps", 3 * result.steps, *again(record))
+    score, random = result.score, result.random_score
+    if result.improving or (score and random and score.mean <= random.mean):
+        return command("resume", path, "--steps", max(1000, 3 * result.steps), *again(record))
     return command("eval", path, "--episodes", 100, *again(record))

@@ -2,8 +2,9 @@
 
 import math
 import shlex
+import statistics
 
-from gumption.run.evaluation import Score
+from gumption.run.evaluation import Score, interval
 
 
 def number(value: float, scale: float | None = None) -> str:
@@ -23,17 +24,22 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
+def as_typed(value: object) -> str:
+    """A setting as `--set` takes it."""
+    return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value).lower()
+
+
 def command(*words: object) -> str:
     return shlex.join(["gumption", *map(str, words)])
 
 
-def score_line(score: Score) -> str:
-    episodes = count(len(score.returns), "episode")
-    if score.interval is None:
-        return f"{number(score.mean)} in {episodes}"
-    scale = max(map(abs, score.interval))
-    low, high = (number(end, scale) for end in score.interval)
-    return f"{number(score.mean, scale)} (95% interval {low} to {high}, {episodes})"
+def mean_line(returns: list[float]) -> str:
+    mean, episodes = statistics.fmean(returns), count(len(returns), "episode")
+    if (ends := interval(returns)) is None:
+        return f"{number(mean)} in {episodes}"
+    scale = max(map(abs, ends))
+    low, high = (number(end, scale) for end in ends)
+    return f"{number(mean, scale)} (95% interval {low} to {high}, {episodes})"
 
 
 def horizon_note(score: Score, horizon: int) -> list[str]:

@@ -83,8 +83,11 @@ class Collector(ABC):
     def advance(self, until: int, seconds: float, pause_between_episodes: bool = False) -> None:
         """Work for about `seconds`, but not beyond iteration `until`."""
 
-    def start(self) -> None:
+    def start(self, policy: Tree = None) -> None:
+        """Begin afresh, or from an earlier run's policy."""
         agent, lanes = self._init(self.position())
+        if policy is not None:
+            agent = jax.jit(self.agent.adopt, donate_argnums=0)(agent, policy)
         self.set_state(TrainingState(agent, jax.tree.map(np.copy, self._empty_tally), lanes))
 
     def snapshot(self) -> Tensors:

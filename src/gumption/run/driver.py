@@ -12,6 +12,7 @@ from gumption.core.signals import stop_if_signalled
 from gumption.run.evaluation import Score
 from gumption.run.folder import RunFolder
 from gumption.run.loop import Loop, Report
+from gumption.run.trend import still_improving
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,8 @@ class Result:
     policy_steps: int
     """The step at which the kept policy was taken."""
     horizon: int
+    solved: bool
+    improving: bool
     score: Score | None
     random_score: Score | None
 
@@ -38,9 +41,12 @@ def save(loop: Loop, folder: RunFolder) -> tuple[Tree, int]:
     """Write the checkpoint and both policies. Gives the best policy and its step."""
     judge, steps, last = loop.judge, loop.collector.steps, loop.policy()
     best = (last, steps) if judge.best is None else (judge.best, judge.state.best_at)
-    folder.write_checkpoint(*loop.snapshot())
-    folder.write_policy("last", last, steps, judge.horizon)
-    folder.write_policy("best", *best, judge.horizon)
+    # Each file names its own history, which a survey may have changed since the record's.
+    shared = {"horizon": judge.horizon, "history": loop.collector.agent.history}
+    tensors, facts = loop.snapshot()
+    folder.write_checkpoint(tensors, facts | shared)
+    for which, (policy, taken_at) in {"last": (last, steps), "best": best}.items():
+        folder.write_policy(which, policy, shared | {"steps": taken_at})
     return best
 
 
@@ -70,7 +76,7 @@ def drive(
         raise
     policy, policy_steps = save(loop, folder)
     try:
-        score, random_score = loop.judge.score(policy) or (None, None)
+        score, random_score = loop.judge.score(policy, loop.collector.steps)
     except Stopped as stopped:
         raise Stopped(stopped.signal_number, folder.path) from None
     return Result(
@@ -79,6 +85,8 @@ def drive(
         eval_steps=loop.judge.state.eval_steps,
         policy_steps=policy_steps,
         horizon=loop.judge.horizon,
+        solved=loop.judge.state.solved,
+        improving=not loop.judge.state.solved and still_improving(folder.read_log()),
         score=score,
         random_score=random_score,
     )

@@ -1,8 +1,10 @@
 """Plays whole episodes of the real environment, and says how good they were."""
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,11 +12,25 @@ import numpy as np
 from gumption.core.errors import InputError, LaneFault
 from gumption.core.observations import empty_obs
 from gumption.core.protocols import PythonEnvs
-from gumption.core.records import Action, Obs, Tree
+from gumption.core.records import Action, Obs, Outcome, Tree
 from gumption.core.signals import stop_if_signalled
+from gumption.core.spec import Spec
 from gumption.run.decider import Decider
+from gumption.run.players import Player, RandomPlayer, TrainedPlayer
 
-Decide = Callable[[Tree, Obs, np.ndarray], tuple[Tree, Action]]
+
+def interval(samples: Sequence[float]) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean. One sample has none."""
+    from scipy.special import stdtrit  # slow to import, and needed only at the end
+
+    if len(samples) < 2:
+        return None
+    mean, margin = float(np.mean(samples)), float(stdtrit(len(samples) - 1, 0.975))
+    return mean - margin * standard_error(samples), mean + margin * standard_error(samples)
+
+
+def standard_error(samples: Sequence[float]) -> float:
+    return float(np.std(samples, ddof=1)) / math.sqrt(len(samples))
 
 
 @dataclass(frozen=True)
@@ -35,46 +51,70 @@ class Score:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Student's 95% interval for the mean. One episode has none."""
-        from scipy.special import stdtrit  # slow to import, and needed only at the end
+        return interval(self.returns)
 
-        count = len(self.returns)
-        if count < 2:
-            return None
-        margin = float(stdtrit(count - 1, 0.975) * np.std(self.returns, ddof=1)) / math.sqrt(count)
-        return self.mean - margin, self.mean + margin
+
+class Move(NamedTuple):
+    """One step of the lanes that are in play."""
+
+    lanes: np.ndarray
+    episodes: np.ndarray
+    obs: Obs
+    """What each saw before it."""
+    action: Action | list[Any]
+    outcome: Outcome
 
 
 class Evaluator:
-    def __init__(self, envs: PythonEnvs, decider: Decider) -> None:
-        self._envs, self._decider, self._spec = envs, decider, decider.spec
+    def __init__(self, envs: PythonEnvs, spec: Spec) -> None:
+        self.envs, self.spec = envs, spec
+        self.steps, self.seconds = 0, 0.0
+        """All that it has played, and how long that took."""
 
-    def play(self, policy: Tree, seed: int, episodes: int, horizon: int | None) -> Score:
-        return self._play(self._decider.bind(policy), seed, episodes, horizon)
+    def trained(self, decider: Decider, weights: Tree) -> Player:
+        return TrainedPlayer(decider, weights, self.envs.size)
 
-    def play_randomly(self, seed: int, episodes: int, horizon: int | None) -> Score:
-        rng = np.random.default_rng(seed)
+    def random(self, seed: int) -> Player:
+        return RandomPlayer(self.spec, seed, self.envs.size)
 
-        def decide(carry: Tree, obs: Obs, dice: np.ndarray) -> tuple[Tree, Action]:
-            return carry, self._spec.actions.sample(rng, len(dice), obs.legal)
+    def play(
+        self,
+        player: Player,
+        seed: int,
+        episodes: int,
+        horizon: int,
+        watch: Callable[[Move], None] | None = None,
+        until: float = math.inf,
+    ) -> Score:
+        """Every episode that is begun is finished, so that short ones are not favoured.
 
-        return self._play(decide, seed, episodes, horizon)
-
-    def _play(self, decide: Decide, seed: int, episodes: int, horizon: int | None) -> Score:
+        At the time `until`, the score holds only the episodes before the first unfinished one.
+        """
+        began = time.perf_counter()
         try:
-            return self._episodes(decide, seed, episodes, horizon or math.inf)
+            return self._play(player, seed, episodes, horizon, watch, until)
         except LaneFault as fault:
-            raise InputError(f"While evaluating, in lane {fault.lane}: {fault.cause}") from None
+            raise InputError(
+                f"While evaluating, in lane {fault.lane} at step {self.steps + 1:,}: {fault.cause}"
+            ) from None
+        finally:
+            self.seconds += time.perf_counter() - began
 
-    def _episodes(self, decide: Decide, seed: int, episodes: int, horizon: float) -> Score:
-        """Every episode that is begun is finished, so that short ones are not favoured."""
-        size = self._envs.size
-        obs, blank = empty_obs(self._spec, size), self._decider.initial_carry(size)
-        carry, columns = blank, jax.tree.leaves(obs)
-        dice = np.zeros((size, 2), np.uint32)
+    def _play(
+        self,
+        player: Player,
+        seed: int,
+        episodes: int,
+        horizon: int,
+        watch: Callable[[Move], None] | None,
+        until: float,
+    ) -> Score:
+        size = player.most_lanes
+        obs = empty_obs(self.spec, size)
+        columns = jax.tree.leaves(obs)
         returns, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
-        playing = np.full(size, -1)
-        free, begun, cut = list(range(size)), 0, 0
+        cut, playing = np.zeros(episodes, bool), np.full(size, -1)
+        free, begun = list(range(size)), 0
         opening: list[np.ndarray] = []
         constant = True
         while True:
@@ -83,28 +123,29 @@ class Evaluator:
                 playing[free] = range(begun, begun + len(free))
                 begun += len(free)
                 seeds = seed + playing[free]
-                _set_rows(columns, free, self._envs.reset(free, seeds.tolist()))
-                carry = jax.tree.map(np.array, carry)
-                _set_rows(jax.tree.leaves(carry), free, jax.tree.map(lambda x: x[:1], blank))
-                dice[free, 0], dice[free, 1] = seeds, 0
+                _set_rows(columns, free, self.envs.reset(free, seeds.tolist()))
+                player.begin(free, seeds)
             lanes = (playing >= 0).nonzero()[0]
-            if not lanes.size:
-                return Score(seed, returns.tolist(), lengths.tolist(), cut, constant)
-            dice[:, 1] += 1
-            carry, action = decide(carry, obs, dice)
-            action = Action(np.asarray(action.choices)[lanes], np.asarray(action.values)[lanes])
-            if constant:
-                opening = opening or [part[0] for part in action]
-                constant = all(map(_same, action, opening))
-            outcome = self._envs.step(lanes.tolist(), action)
-            _set_rows(columns, lanes, outcome.obs)
             current = playing[lanes]
+            if not lanes.size or time.perf_counter() > until:
+                whole = slice(current.min(initial=episodes))
+                kept = returns[whole].tolist(), lengths[whole].tolist()
+                return Score(seed, *kept, int(cut[whole].sum()), constant)
+            action = player.decide(lanes, obs)
+            if constant:
+                parts = action if isinstance(action, Action) else self.spec.actions.encode(action)
+                opening = opening or [part[0] for part in parts]
+                constant = all(map(_same, parts, opening))
+            outcome = self.envs.step(lanes.tolist(), action)
+            self.steps += len(lanes)
+            if watch:
+                watch(Move(lanes, current, jax.tree.map(lambda x: x[lanes], obs), action, outcome))  # noqa: B023
+            _set_rows(columns, lanes, outcome.obs)
             returns[current] += outcome.reward
             lengths[current] += 1
             ended, too_long = outcome.terminated | outcome.truncated, lengths[current] >= horizon
-            free = lanes[ended | too_long].tolist()
-            if free:
-                cut += int((too_long & ~ended).sum())
+            if free := lanes[ended | too_long].tolist():
+                cut[current] = too_long & ~ended
                 playing[free] = -1
 
 
@@ -116,4 +157,4 @@ def _set_rows(columns: list[np.ndarray], rows: list[int] | np.ndarray, values: T
 def _same(actions: np.ndarray, action: np.ndarray) -> bool:
     if actions.dtype.kind == "f":  # beyond the bounds, all values act alike
         actions, action = actions.clip(-1, 1), action.clip(-1, 1)
-    return bool((np.abs(actions - action) < 1e-3).all())
+    return bool((np.abs(actions - action) < 1e-5).all())

@@ -35,8 +35,13 @@ class Record:
     algo: str
     own_algo: bool
     settings: dict[str, Any]
+    survey_due: int
+    """Steps of random play that are still to decide the history."""
+    started_from: str | None
     seed: int
-    steps: int
+    steps: int | None
+    time: float | None
+    stop_at: float | None
     eval_episodes: int | None
     checkpoint_every: float
     versions: dict[str, str]
@@ -95,8 +100,7 @@ class RunFolder:
         except (KeyError, TypeError, ValueError) as error:
             raise storage.damaged(self.path / RECORD, repr(error)) from None
 
-    def write_policy(self, which: str, policy: Tree, steps: int, horizon: int) -> None:
-        facts = {"steps": steps, "horizon": horizon}
+    def write_policy(self, which: str, policy: Tree, facts: dict[str, Any]) -> None:
         storage.write_tensors(self.path / POLICIES[which], to_tensors("policy", policy), facts)
 
     def read_policy(self, which: str) -> tuple[Tensors, dict[str, Any]]:
@@ -125,6 +129,13 @@ class RunFolder:
                 file.write(json.dumps(row) + "\n")
         except OSError as error:
             raise storage.cannot_write(self.path / METRICS, error) from None
+
+    def read_log(self) -> list[dict[str, Any]]:
+        log = self.path / METRICS
+        try:
+            return list(map(json.loads, log.read_bytes().splitlines())) if log.exists() else []
+        except ValueError as error:
+            raise storage.damaged(log, error) from None
 
     def write_result(self, result: dict[str, Any]) -> None:
         storage.write_json(self.path / RESULT, result)

@@ -1,20 +1,28 @@
 """Decides when to evaluate and how much, keeps the best policy, and gives the final score.
 
-Evaluation is rationed in steps and not in seconds, so that a seed always picks the same policy.
+Without a deadline, evaluation is rationed in steps and not in seconds, so that a seed always
+picks the same policy.
 """
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from gumption.core.records import Tree
-from gumption.run.evaluation import Evaluator, Score
-from gumption.run.randomness import first_scoring_seed, first_selection_seed
+from gumption.run.deadline import Deadline
+from gumption.run.decider import Decider
+from gumption.run.evaluation import Evaluator, Score, standard_error
+from gumption.run.players import Player
+from gumption.run.randomness import first_scoring_seed, first_selection_seed, first_trial_seed
 
 ALLOWANCE = 0.24
 """Evaluation steps per training step: just under a fifth of the two together."""
+SHARE_OF_TIME = 0.15
 MOST_CHECKS = 20
 SHORTEST_HORIZON = 1000
+SCREEN, TRIAL, LONGEST_TRIAL = 5, 20, 60
+"""Episodes in a first look at whether a target is reached, and in the trial that follows."""
 
 
 @dataclass
@@ -25,6 +33,8 @@ class JudgeState:
     checked_at: int = 0
     best_at: int = 0
     best_returns: list[float] = field(default_factory=list)
+    trial_episodes: int = 0
+    solved: bool = False
     check_length: float = 0.0
     first_length: float = 0.0
     latest_length: float = 0.0
@@ -32,91 +42,152 @@ class JudgeState:
     """These three are mean lengths of training episodes, over a row of the log."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class JudgeRules:
     seed: int
-    budget: int
-    episodes: int | None
+    episodes: int | None = None
     """How many the user asked for, if any."""
-    limit: int | None
+    limit: int | None = None
     """The environment's own time limit."""
-    compiled: bool
+    compiled: bool = False
+    target: float | None = None
+    deadline: Deadline | None = None
 
 
 class Judge:
-    def __init__(self, evaluator: Evaluator | None, rules: JudgeRules) -> None:
-        self._evaluator, self._rules = evaluator, rules
+    def __init__(self, evaluator: Evaluator | None, decider: Decider, rules: JudgeRules) -> None:
+        self.evaluator, self._decider, self.rules = evaluator, decider, rules
         self.state = JudgeState()
         self.best: Tree = None
 
     @property
     def horizon(self) -> int:
         """Where an episode is cut if nothing else ends it."""
-        return self._rules.limit or max(SHORTEST_HORIZON, round(10 * self.state.longest_length))
+        return self.rules.limit or max(SHORTEST_HORIZON, round(10 * self.state.longest_length))
 
     def note_length(self, length: float) -> None:
         state = self.state
         state.first_length, state.latest_length = state.first_length or length, length
         state.longest_length = max(state.longest_length, length)
 
-    def try_environment(self) -> None:
-        """A few random steps, which show a broken contract early and what a step costs."""
-        if self._evaluator:
-            self._count(self._evaluator.play_randomly(first_selection_seed(self._rules.seed), 1, 8))
-
-    def is_due(self, steps: int, last: bool) -> bool:
-        state, budget = self.state, self._rules.budget
-        if self._evaluator is None or steps == state.checked_at:
+    def is_due(self, steps: int, budget: float, training_return: float | None) -> bool:
+        state, target = self.state, self.rules.target
+        if self.evaluator is None or steps == state.checked_at:
             return False
-        if last:
-            return self.best is not None  # with no rival, the last policy needs no contest
-        cost = self._check_episodes() * self._length()
-        affordable = (self._selection_allowance() - cost) * steps / budget
+        if steps >= budget:  # with no rival and no target, the last policy needs no contest
+            return self.best is not None or target is not None
+        if target is not None:
+            promising = training_return is not None and training_return >= target
+            share = ALLOWANCE if promising else ALLOWANCE / 2
+            affordable = state.eval_steps + SCREEN * self._length() <= share * steps
+            return affordable or (promising and steps >= 1.5 * state.checked_at)
+        cost = self._check_episodes(budget) * self._length()
         waited = steps - state.checked_at >= budget / MOST_CHECKS
-        return waited and state.eval_steps + cost <= affordable
+        spare = self._selection_allowance(budget) - cost
+        return waited and state.eval_steps + cost <= spare * steps / budget
 
-    def check(self, policy: Tree, steps: int) -> Score:
-        """Play the selection episodes, and keep the policy unless an earlier one did better."""
-        assert self._evaluator is not None
-        state, seed = self.state, first_selection_seed(self._rules.seed)
-        score = self._count(
-            self._evaluator.play(policy, seed, self._check_episodes(), self.horizon)
-        )
-        state.checked_at, state.check_length = steps, float(np.mean(score.lengths))
-        shared = min(len(score.returns), len(state.best_returns))
-        if sum(score.returns[:shared]) >= sum(state.best_returns[:shared]):
-            self.best, state.best_at, state.best_returns = policy, steps, score.returns
+    def check(self, policy: Tree, steps: int, budget: float) -> float | None:
+        """Keep the policy unless an earlier one did better. Gives its mean return."""
+        state, rules = self.state, self.rules
+        returns: list[float] = []
+        if rules.target is not None:
+            returns, state.solved = self._try_for(rules.target, policy)
+        if rules.target is None or (steps >= budget and not state.solved):
+            seed, count = first_selection_seed(rules.seed), self._check_episodes(budget)
+            if rules.target is not None and self.best is not None:  # picked on a few episodes
+                state.best_returns = self._play(self.best, seed, count).returns
+            returns = self._play(policy, seed, count).returns
+        state.checked_at = steps
+        if not returns:
+            return None
+        shared = min(len(returns), len(state.best_returns))
+        if state.solved or sum(returns[:shared]) >= sum(state.best_returns[:shared]):
+            self.best, state.best_at, state.best_returns = policy, steps, returns
+        return float(np.mean(returns))
+
+    def score(self, policy: Tree, steps: int) -> tuple[Score | None, Score | None]:
+        """The policy's score and a random policy's, on episodes that nothing has seen."""
+        if self.evaluator is None:
+            return None, None
+        asked, seed = self.rules.episodes, first_scoring_seed(self.rules.seed)
+        fewest = TRIAL if self.state.solved else 1 if self.rules.deadline else 2
+        count = asked or _within(fewest, 100, 0.75 * self._steps_left(steps) / self._length())
+        score = self._play(policy, seed, count)
+        if not score.returns:
+            return None, None
+        affordable = self._steps_left(steps) / (self.state.first_length or self.horizon)
+        count = min(count, 20 if asked else _within(max(2, fewest // 2), 20, affordable))
+        random = self._watch(self.evaluator.random(seed), seed, count)
+        return score, random if random.returns else None
+
+    def closing_seconds(self, budget: float) -> float:
+        """What to keep back from training, for the last check and the final score."""
+        if self.evaluator is None or self.rules.deadline is None:
+            return 0.0
+        episodes = _within(4, 140, 0.5 * self._allowance(budget) / self._length())
+        if asked := self.rules.episodes:
+            episodes = asked + 2 * min(asked, 20)
+        seconds = episodes * self._length() * self._step_seconds()
+        return min(seconds, (0.5 if asked else SHARE_OF_TIME) * self.rules.deadline.seconds)
+
+    def _try_for(self, target: float, policy: Tree) -> tuple[list[float], bool]:
+        """A close result is played on, since among many tries one would pass by luck."""
+
+        def fresh(count: int) -> list[float]:
+            seed = first_trial_seed(self.rules.seed, self.state.trial_episodes)
+            self.state.trial_episodes += count
+            return self._play(policy, seed, count).returns
+
+        screen = fresh(SCREEN)
+        if not screen or np.mean(screen) < target:
+            return screen, False
+        trial: list[float] = []
+        while len(more := fresh(TRIAL)) == TRIAL:
+            trial += more
+            lead = float(np.mean(trial)) - target
+            if lead < 0 or lead >= standard_error(trial) or len(trial) >= LONGEST_TRIAL:
+                return trial, lead >= 0
+        return screen, False  # time ran out
+
+    def _play(self, policy: Tree, seed: int, episodes: int) -> Score:
+        assert self.evaluator is not None
+        score = self._watch(self.evaluator.trained(self._decider, policy), seed, episodes)
+        self.state.check_length = float(np.mean(score.lengths or self.state.check_length))
         return score
 
-    def score(self, policy: Tree) -> tuple[Score, Score] | None:
-        """The policy's score and a random policy's, on episodes that nothing has seen."""
-        if self._evaluator is None:
-            return None
-        asked, seed = self._rules.episodes, first_scoring_seed(self._rules.seed)
-        count = asked or _within(2, 100, 0.75 * self._steps_left() / self._length())
-        score = self._count(self._evaluator.play(policy, seed, count, self.horizon))
-        affordable = self._steps_left() / (self.state.first_length or self.horizon)
-        count = min(count, 20 if asked else _within(2, 20, affordable))
-        return score, self._count(self._evaluator.play_randomly(seed, count, self.horizon))
-
-    def _count(self, score: Score) -> Score:
-        self.state.eval_steps += sum(score.lengths)
+    def _watch(self, player: Player, seed: int, episodes: int) -> Score:
+        assert self.evaluator is not None
+        until = self.rules.deadline.work_ends if self.rules.deadline else math.inf
+        before = self.evaluator.steps
+        score = self.evaluator.play(player, seed, episodes, self.horizon, until=until)
+        self.state.eval_steps += self.evaluator.steps - before
         return score
 
     def _length(self) -> float:
         return max(self.state.latest_length, self.state.check_length) or self.horizon
 
-    def _steps_left(self) -> float:
-        return ALLOWANCE * self._rules.budget - self.state.eval_steps
+    def _step_seconds(self) -> float:
+        assert self.evaluator is not None
+        return (self.evaluator.seconds + 1e-4) / (self.evaluator.steps + 1)
 
-    def _selection_allowance(self) -> float:
+    def _allowance(self, budget: float) -> float:
+        seconds = SHARE_OF_TIME * self.rules.deadline.seconds if self.rules.deadline else math.inf
+        return min(ALLOWANCE * budget, seconds / self._step_seconds())
+
+    def _steps_left(self, steps: int) -> float:
+        if self.rules.deadline and not self.state.solved:
+            affordable = 0.8 * self.rules.deadline.left / self._step_seconds()
+            return min(affordable, ALLOWANCE * steps - self.state.eval_steps)
+        return ALLOWANCE * steps - self.state.eval_steps
+
+    def _selection_allowance(self, budget: float) -> float:
         # Beside a compiled step of training, a step of evaluation is dear.
-        return ALLOWANCE * self._rules.budget * (0.2 if self._rules.compiled else 0.6)
+        return self._allowance(budget) * (0.3 if self.rules.compiled else 0.6)
 
-    def _check_episodes(self) -> int:
-        count = _within(5, 20, self._selection_allowance() / (8 * self._length()))
-        return min(count, self._rules.episodes or count)
+    def _check_episodes(self, budget: float) -> int:
+        count = _within(5, 20, self._selection_allowance(budget) / (8 * self._length()))
+        return min(count, self.rules.episodes or count)
 
 
 def _within(low: int, high: int, value: float) -> int:
-    return max(low, min(high, int(value)))
+    return max(low, int(min(high, value)))

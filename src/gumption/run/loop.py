@@ -11,13 +11,13 @@ import numpy as np
 
 from gumption.core.errors import Diverged
 from gumption.core.records import Tree
-from gumption.run.collector import Collector
+from gumption.run.collector import MAX_ITERATIONS, Collector
 from gumption.run.judge import Judge, JudgeState
 from gumption.run.trees import Tensors, from_tensors, to_tensors
 
 SLICE_SECONDS = 0.1
 ROWS = 100
-MOST_STEPS_PER_ROW = 100_000
+FEWEST_STEPS_PER_ROW, MOST_STEPS_PER_ROW = 1000, 100_000
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,16 @@ class Report:
     """Where a run stands. One comes about ten times a second."""
 
     steps: int
-    budget: int
+    budget: int | None
+    """With a time budget, the steps that are expected to fit in it, once that is known."""
     updates: int
     seconds: float
     training_return: float | None
     """The mean return of the latest training episodes."""
     row: dict[str, Any] | None
     """The line that this adds to `metrics.jsonl`, if any."""
+    seconds_left: float = math.inf
+    """Of a time budget."""
 
 
 @dataclass
@@ -45,6 +48,9 @@ class LoopState:
     check_due: bool = False
     row: dict[str, Any] = field(default_factory=dict)
     """The row that is being put together."""
+    timed_steps: int = 0
+    timed_seconds: float = 0.0
+    """These two give the pace, with compiling left out."""
 
 
 class Loop:
@@ -54,38 +60,41 @@ class Loop:
         self.collector, self.judge = collector, judge
         self.state = LoopState()
         self._shares_environment = shares_environment
-        per_iteration = collector.steps_per_iteration
-        self.budget = collector.iterations * per_iteration
-        self._row_every = math.ceil(min(self.budget / ROWS, MOST_STEPS_PER_ROW) / per_iteration)
+        self._most_iterations = collector.iterations
+
+    @property
+    def budget(self) -> int:
+        return self.collector.iterations * self.collector.steps_per_iteration
 
     def reports(self) -> Iterator[Report]:
-        collector, state = self.collector, self.state
-        origin = time.perf_counter() - state.seconds
+        collector, judge, state = self.collector, self.judge, self.state
+        origin, compiling = time.perf_counter() - state.seconds, collector.iteration
         while True:
-            last = collector.iteration >= collector.iterations
-            next_row = (state.tallied_at // self._row_every + 1) * self._row_every
-            next_row = min(next_row, collector.iterations)
-            if state.tallied_at < collector.iteration == next_row:
-                self._take_tally(last)
+            began, steps, compiled = time.perf_counter(), collector.steps, collector.iteration
+            self._fit_to_time()
+            last = collector.iteration >= collector.iterations or judge.state.solved
+            if state.tallied_at < collector.iteration >= self._next_row():
+                self._take_tally()
+            if last and not judge.state.solved:
+                state.check_due = judge.is_due(steps, self.budget, state.training_return)
             free = last or collector.between_episodes or not self._shares_environment
             if state.check_due and free:
-                score = self.judge.check(self.policy(), collector.steps)
-                state.row["eval_return"], state.check_due = score.mean, False
+                mean, state.check_due = judge.check(self.policy(), steps, self.budget), False
+                state.row |= {} if mean is None else {"eval_return": mean}
             state.seconds, row = time.perf_counter() - origin, None
             if "steps" in state.row:
                 row, state.row = state.row | {"seconds": round(state.seconds, 3)}, {}
+            budget = self.budget if collector.iterations < MAX_ITERATIONS else None
+            left = max(0, judge.rules.deadline.left) if judge.rules.deadline else math.inf
             yield Report(
-                collector.steps,
-                self.budget,
-                state.updates,
-                state.seconds,
-                state.training_return,
-                row,
+                steps, budget, state.updates, state.seconds, state.training_return, row, left
             )
-            if last:
+            if last or judge.state.solved:
                 return
-            if collector.iteration < next_row:
-                collector.advance(next_row, SLICE_SECONDS, pause_between_episodes=state.check_due)
+            collector.advance(self._next_row(), SLICE_SECONDS, state.check_due)
+            if compiled > compiling:
+                state.timed_steps += collector.steps - steps
+                state.timed_seconds += time.perf_counter() - began
 
     def policy(self) -> Tree:
         policy = self.collector.policy()
@@ -106,7 +115,27 @@ class Loop:
             self.judge.best = from_tensors("best", self.collector.policy(), tensors)
         return exact
 
-    def _take_tally(self, last: bool) -> None:
+    def _fit_to_time(self) -> None:
+        """Make the budget what the time allows. Every schedule follows the budget."""
+        collector, state, deadline = self.collector, self.state, self.judge.rules.deadline
+        if deadline is None:
+            return
+        left = deadline.left - self.judge.closing_seconds(self.budget)
+        if left <= 0:
+            collector.iterations = collector.iteration
+        elif state.timed_steps:
+            steps = collector.steps + left * state.timed_steps / state.timed_seconds
+            fitting = math.ceil(steps / collector.steps_per_iteration)
+            collector.iterations = min(fitting, self._most_iterations)
+
+    def _next_row(self) -> int:
+        """A hundredth of the budget on, or sooner while a long run is young."""
+        per_iteration, tallied_at = self.collector.steps_per_iteration, self.state.tallied_at
+        young = max(FEWEST_STEPS_PER_ROW, tallied_at * per_iteration / 10)
+        gap = min(self.budget / ROWS, young, MOST_STEPS_PER_ROW)
+        return min(tallied_at + max(1, round(gap / per_iteration)), self.collector.iterations)
+
+    def _take_tally(self) -> None:
         state, steps, tally = self.state, self.collector.steps, self.collector.take_tally()
         if not all(map(math.isfinite, tally.values())):
             self.collector.whole = False
@@ -117,4 +146,4 @@ class Loop:
         if tally["episodes"]:
             state.training_return = tally["return"]
             self.judge.note_length(tally["length"])
-        state.check_due = self.judge.is_due(steps, last) or (state.check_due and not last)
+        state.check_due |= self.judge.is_due(steps, self.budget, state.training_return)

@@ -38,6 +38,14 @@ def first_selection_seed(seed: int) -> int:
     return (1 << 29) + _hash(seed) % (1 << 28)
 
 
+def first_trial_seed(seed: int, played: int) -> int:
+    return first_selection_seed(seed) + (1 << 21) + played % (1 << 27)
+
+
+def first_survey_seed(seed: int) -> int:
+    return first_selection_seed(seed) + (1 << 20)
+
+
 def first_scoring_seed(seed: int) -> int:
     return (1 << 28) + _hash(seed) % (1 << 27)
 

@@ -1,31 +1,29 @@
-"""Deep Q-learning (Mnih et al., 2015), with three of its lasting improvements.
+"""Deep Q-learning (Mnih et al., 2015), with its lasting improvements.
 
 Learn the value of each action from replayed experience. Double Q-learning (arXiv:1509.06461)
 lets one network choose the next action and another judge it. A dueling head
 (arXiv:1511.06581) learns a state's value apart from each action's advantage. Returns over
-several steps carry rewards back sooner.
+several steps carry rewards back sooner. On request, surprising transitions are replayed more
+often (arXiv:1511.05952), and quantiles of the return replace its mean (arXiv:1710.10044).
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
-from gumption.algorithms.replay_agent import ReplayAgent, ReplayState, Scales
-from gumption.core.records import Action, Clock, Metrics, Obs, Tree
+from gumption.algorithms.replay_agent import ReplayAgent, ReplayState
+from gumption.algorithms.scales import Scales
+from gumption.algorithms.value_based.base import GreedyAgent, Policy
+from gumption.core.records import Clock, Metrics
 from gumption.core.settings import COUNT, LANES, RATE, UNIT, WIDTH, Range, setting
-from gumption.core.spec import Spec
+from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch
-from gumption.nets.mlp import MLP
+from gumption.nets.mlp import MLP, normed_relu
 from gumption.ops.descent import Trainable, move_towards, trainable
 from gumption.ops.distributions import only_legal, pick
-
-
-class Policy(NamedTuple):
-    scales: Scales
-    q: MLP
 
 
 class Learner(NamedTuple):
@@ -39,94 +37,108 @@ def dueling_values(outputs: Array) -> Array:
     return value + advantages - advantages.mean(-1, keepdims=True)
 
 
-def next_value(choosing: Array, judging: Array, legal: Array | None) -> Array:
-    """What one set of action values says of the best legal action of another."""
-    return pick(judging, jnp.argmax(only_legal(choosing, legal), axis=-1))
+def next_value(
+    choosing: Float[Array, "*batch action"],
+    judging: Float[Array, "*batch quantile action"],
+    legal: Array | None,
+) -> Float[Array, "*batch quantile"]:
+    """What one network says of the best legal action of another."""
+    return pick(judging, jnp.argmax(only_legal(choosing, legal), axis=-1, keepdims=True))
+
+
+def quantile_loss(
+    predicted: Float[Array, "batch quantile"], targets: Float[Array, "batch quantile"]
+) -> Float[Array, " batch"]:
+    """Least where each prediction has its own share of the targets below it."""
+    shares = (jnp.arange(predicted.shape[1]) + 0.5) / predicted.shape[1]
+    errors = targets[:, :, None] - predicted[:, None, :]
+    return jnp.mean(errors * (shares - (errors < 0)), axis=(1, 2))
+
+
+def importance_weights(priority: Array, correction: Array) -> Array:
+    """With a correction of 1, these undo the bias of drawing by priority."""
+    weights = priority**-correction
+    return weights / weights.mean()
 
 
 @dataclass(frozen=True, kw_only=True)
-class DQN(ReplayAgent):
+class DQN(GreedyAgent, ReplayAgent):
     """Deep Q-learning, double, dueling and n-step: reuses every step many times."""
 
-    accepts: ClassVar[str] = "one Discrete action, and masks"
+    shaping: ClassVar[tuple[str, ...]] = ("history", "hidden", "dueling", "quantiles")
 
     num_envs: int = setting(4, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(4, "Steps in each environment per iteration.", COUNT)
     train_every: float = setting(2.0, "Environment steps per update.", Range(0.001, 10_000))
-    learning_rate: float = setting(1e-3, "Adam's step size.", RATE)
-    anneal: bool = setting(True, "Lower the learning rate to zero over the budget.")
     hidden: tuple[int, ...] = setting((128, 128), "Layer widths.", WIDTH)
+    layer_norm: bool = setting(False, "Normalise each hidden layer.")
     double: bool = setting(True, "Choose the next action with the online network.")
     dueling: bool = setting(True, "Split action values into value and advantage.")
+    quantiles: int = setting(1, "Above 1, learn that many quantiles of return.", Range(1, 256))
+    prioritised: bool = setting(False, "Replay surprising transitions more often.")
+    priority_exponent: float = setting(0.5, "How strongly surprise sets priority.", UNIT)
     target_rate: float = setting(0.01, "How far the target network moves per update.", RATE)
-    final_epsilon: float = setting(0.03, "Share of random actions after exploring.", UNIT)
-    explore_share: float = setting(0.2, "Share of the budget over which ε falls.", RATE)
-
-    @classmethod
-    def refusal(cls, spec: Spec) -> str | None:
-        if len(spec.actions.options) != 1 or spec.actions.continuous:
-            return "needs a single Discrete action"
-        return None
 
     @classmethod
     def default_steps(cls, spec: Spec) -> int:
         return 200_000
 
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        return super().defaults(problem) | ({"first_epsilon": 0.1} if problem.pretrained else {})
+
     def init_learner(self, spec: Spec, width: int, key: Array) -> Learner:
-        outputs = spec.actions.options[0] + self.dueling
-        q = MLP([width, *self.hidden, outputs], key, output_gain=0.1)
+        outputs = self.quantiles * (spec.actions.options[0] + self.dueling)
+        q = MLP([width, *self.hidden, outputs], key, normed_relu if self.layer_norm else jax.nn.relu, output_gain=0.1)
         return Learner(trainable(q), target=q)
 
     def policy(self, state: ReplayState) -> Policy:
-        return Policy(state.scales, state.learner.q.net)
+        return Policy(state.gauge.scales, state.learner.q.net)
 
-    def action_values(self, q: MLP, inputs: Array) -> Array:
-        return dueling_values(q(inputs)) if self.dueling else q(inputs)
+    def adopt(self, state: ReplayState, policy: Policy) -> ReplayState:
+        learner = Learner(trainable(policy.q), policy.q)
+        return ReplayState(learner, state.gauge.adopt(policy.scales), state.replay)
 
     def epsilon(self, clock: Clock) -> Array:
-        falling = 1 - (1 - self.final_epsilon) * clock.progress / self.explore_share
-        epsilon = jnp.maximum(falling, self.final_epsilon)
-        return jnp.where(clock.steps < self.warmup_steps, 1.0, epsilon)
+        return jnp.where(self.acts_at_random(clock), 1.0, super().epsilon(clock))
 
-    def act(
-        self, policy: Policy, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
-    ) -> tuple[Tree, Action, Tree]:
-        scores = self.action_values(policy.q, policy.scales.encoder(obs))
-        lanes, options = scores.shape
-        if explore:
-            noise = jax.random.uniform(key, (lanes, 1 + options))
-            scores = jnp.where(noise[:, :1] < self.epsilon(clock), noise[:, 1:], scores)
-        choice = jnp.argmax(only_legal(scores, obs.legal), axis=-1, keepdims=True)
-        return carry, Action(choice, jnp.zeros((lanes, 0))), ()
+    def returns(self, q: MLP, inputs: Array) -> Float[Array, "*batch quantile action"]:
+        outputs = q(inputs).reshape(*inputs.shape[:-1], self.quantiles, -1)
+        return dueling_values(outputs) if self.dueling else outputs
 
-    def q_values(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
-        encoder, reward_unit = policy.scales
-        values = reward_unit * self.action_values(policy.q, encoder(obs))
-        return values if obs.legal is None else jnp.where(obs.legal, values, -jnp.inf)
-
-    def value(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
-        return self.q_values(policy, carry, obs).max(-1)
+    def action_values(self, q: MLP, inputs: Array) -> Array:
+        return self.returns(q, inputs).mean(-2)
 
     def td_targets(self, learner: Learner, scales: Scales, batch: Batch) -> Array:
         inputs = scales.encoder(batch.next_obs)
-        judging = self.action_values(learner.target, inputs)
-        choosing = self.action_values(learner.q.net, inputs) if self.double else judging
+        judging = self.returns(learner.target, inputs)
+        choosing = self.action_values(learner.q.net, inputs) if self.double else judging.mean(-2)
         future = next_value(choosing, judging, batch.next_obs.legal)
-        return batch.reward / scales.reward_unit + batch.discount * future
+        reward = scales.reward(batch.reward, batch.discount)
+        return reward[:, None] + batch.discount[:, None] * future
 
-    def td_loss(self, q: MLP, inputs: Array, action: Action, targets: Array) -> Array:
-        """Squared, since a robust loss would learn the median return and not the mean."""
-        predicted = pick(self.action_values(q, inputs), action.choices[:, 0])
-        return 0.5 * jnp.mean((predicted - targets) ** 2)
+    def td_loss(
+        self, q: MLP, inputs: Array, choices: Array, targets: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        predicted = pick(self.returns(q, inputs), choices)
+        errors = (predicted - targets).mean(-1)
+        # Squared, since a robust loss would learn the median return and not the mean.
+        losses = quantile_loss(predicted, targets) if self.quantiles > 1 else 0.5 * errors**2
+        return jnp.mean(weights * losses), errors
 
     def update(
         self, learner: Learner, scales: Scales, batch: Batch, key: Array, clock: Clock
     ) -> tuple[Learner, Metrics]:
         targets = self.td_targets(learner, scales, batch)
-        loss, gradients = jax.value_and_grad(self.td_loss)(
-            learner.q.net, scales.encoder(batch.obs), batch.action, targets
+        correction = 1 - clock.falling(0.6)
+        weights = importance_weights(batch.priority, correction) if self.prioritised else 1.0
+        (loss, errors), gradients = jax.value_and_grad(self.td_loss, has_aux=True)(
+            learner.q.net, scales.encoder(batch.obs), batch.action.choices, targets, weights
         )
-        rate = self.learning_rate * (1 - clock.progress if self.anneal else 1)
-        q = learner.q.descend(gradients, rate)
-        metrics = {"critic_loss": loss, "value": scales.reward_unit * targets.mean()}
+        q = learner.q.descend(gradients, self.rate(clock))
+        metrics = {
+            "critic_loss": loss,
+            "value": scales.value(targets.mean()),
+            "priorities": (jnp.abs(errors) + 1e-3) ** self.priority_exponent,
+        }
         return Learner(q, move_towards(learner.target, q.net, self.target_rate)), metrics

@@ -1,0 +1,43 @@
+"""Advantage actor-critic (the synchronous form of Mnih et al., 2016, arXiv:1602.01783).
+
+After a few steps in every environment, make the actions more likely that turned out better
+than the critic expected. The critic also stands in for the rest of each episode.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jaxtyping import Array
+
+from gumption.algorithms.policy_gradient.base import PolicyGradientAgent, Samples, State
+from gumption.core.records import Clock, Metrics, Rollout
+from gumption.core.settings import COUNT, LANES, POSITIVE, RATE, UNIT, setting
+from gumption.core.spec import Problem
+from gumption.nets.heads import Actor
+
+
+@dataclass(frozen=True, kw_only=True)
+class A2C(PolicyGradientAgent):
+    """Advantage actor-critic: one cheap update for every few steps."""
+
+    num_envs: int = setting(16, "Environments stepped side by side.", LANES)
+    rollout_steps: int = setting(16, "Steps in each environment per update.", COUNT)
+    lam: float = setting(0.95, "Trust in sampled rewards over the critic (λ).", UNIT)
+    learning_rate: float = setting(2e-3, "Adam's step size for the actor.", RATE)
+    critic_speed: float = setting(1.0, "The critic's step size over the actor's.", POSITIVE)
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        lanes, length = problem.rollout_shape(lanes=16, steps=16, iterations=1000)
+        return {"num_envs": lanes, "rollout_steps": length}
+
+    def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]:
+        distribution = actor(samples.inputs, samples.legal)
+        gain = (distribution.log_prob(samples.action) * samples.advantage).mean()
+        entropy = distribution.entropy().mean()
+        return -gain - self.entropy_weight * entropy, {"entropy": entropy}
+
+    def learn(
+        self, state: State, rollout: Rollout, key: Array, clock: Clock
+    ) -> tuple[State, Metrics]:
+        return self.improve(*self.estimate(state, rollout.steps, self.lam), clock)

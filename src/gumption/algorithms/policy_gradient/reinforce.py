@@ -1,0 +1,60 @@
+"""REINFORCE (Williams, 1992).
+
+Make each action more likely in proportion to the return that followed it. Taking away a
+baseline, the critic's value of the state, keeps the expected gradient and lowers its variance.
+With or without one, the critic stands in for the future that a time limit or the end of the
+rollout has hidden.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from gumption.algorithms.policy_gradient.base import PolicyGradientAgent, Samples, State
+from gumption.core.records import Clock, Metrics, Rollout
+from gumption.core.settings import COUNT, LANES, POSITIVE, RATE, setting
+from gumption.core.spec import Problem, Spec
+from gumption.nets.heads import Actor
+
+
+def without_baseline(returns: Array) -> Array:
+    """Scaled, but not centred: the mean would be a baseline too."""
+    size = jnp.sqrt(jnp.mean(returns**2))
+    return returns / jnp.where(size > 0, size, 1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reinforce(PolicyGradientAgent):
+    """REINFORCE: the plain policy gradient, from sampled returns."""
+
+    num_envs: int = setting(8, "Environments stepped side by side.", LANES)
+    rollout_steps: int = setting(512, "Steps in each environment per update.", COUNT)
+    learning_rate: float = setting(5e-3, "Adam's step size for the actor.", RATE)
+    critic_speed: float = setting(1.0, "The critic's step size over the actor's.", POSITIVE)
+    baseline: bool = setting(True, "Weigh actions by return minus value, not by return alone.")
+
+    @classmethod
+    def default_steps(cls, spec: Spec) -> int:
+        return 2_000_000
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        lanes, length = problem.rollout_shape(lanes=8, steps=512, iterations=300)
+        return {"num_envs": lanes, "rollout_steps": length}
+
+    def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]:
+        distribution = actor(samples.inputs, samples.legal)
+        gain = (distribution.log_prob(samples.action) * samples.advantage).mean()
+        entropy = distribution.entropy().mean()
+        return -gain - self.entropy_weight * entropy, {"entropy": entropy}
+
+    def learn(
+        self, state: State, rollout: Rollout, key: Array, clock: Clock
+    ) -> tuple[State, Metrics]:
+        state, samples = self.estimate(state, rollout.steps, lam=1.0)
+        if not self.baseline:
+            returns = state.returns.restore(samples.target)
+            samples = samples._replace(advantage=without_baseline(returns))
+        return self.improve(state, samples, clock)

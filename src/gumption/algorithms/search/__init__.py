@@ -1,0 +1,1 @@
+"""Gradient-free methods: they try whole policies and see only the return of each."""

@@ -1,0 +1,52 @@
+"""Simulated annealing (Kirkpatrick, Gelatt and Vecchi, 1983).
+
+Try one neighbour of the policy. Move to it if it is better, and now and then if it is worse,
+ever more rarely as the temperature falls. Half of the lanes play the policy itself each time,
+or one lucky score would hold the search in place for good.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from gumption.algorithms.search.base import Candidates, Scores, SearchAgent, Weights
+from gumption.core.records import Clock, Tree
+from gumption.core.settings import NON_NEGATIVE, POSITIVE, Range, setting
+
+
+def acceptance(gain: Array, temperature: Array) -> Array:
+    """Metropolis's chance of moving."""
+    return jnp.where(gain >= 0, 1.0, jnp.exp(gain / temperature))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annealing(SearchAgent):
+    """Simulated annealing: a random walk over policies that grows ever more choosy."""
+
+    num_envs: int = setting(16, "Episodes per comparison, half for each side.", Range(2, 65_536))
+    noise: float = setting(0.3, "Largest deviation of a step in the weights.", POSITIVE)
+    temperature: float = setting(0.1, "At first, in deviations of the scores.", NON_NEGATIVE)
+
+    def start(self, weights: Weights) -> Tree:
+        return ()
+
+    def propose(self, weights: Weights, search: Tree, key: Array) -> Candidates:
+        size_key, step_key = jax.random.split(key)
+        size = self.noise * 10 ** -jax.random.uniform(size_key)
+        neighbour = weights + size * jax.random.normal(step_key, weights.shape)
+        return jnp.where(jnp.arange(self.num_envs)[:, None] % 2, neighbour, weights)
+
+    def revise(
+        self,
+        weights: Weights,
+        search: Tree,
+        tried: tuple[Candidates, Scores],
+        key: Array,
+        clock: Clock,
+    ) -> tuple[Weights, Tree]:
+        candidates, scores = tried
+        gain = scores[1::2].mean() - scores[0::2].mean()
+        chance = acceptance(gain, clock.falling(self.temperature) * scores.std())
+        return jnp.where(jax.random.uniform(key) < chance, candidates[1], weights), search

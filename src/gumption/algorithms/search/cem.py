@@ -1,0 +1,47 @@
+"""The cross-entropy method (Rubinstein, 1999), with the added noise of Szita and Lőrincz (2006).
+
+Draw policies from a Gaussian over weights, and fit the Gaussian to the best of them. Left
+alone it shrinks to a point too soon, so some variance is added, less as the budget runs out.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from gumption.algorithms.search.base import Candidates, Scores, SearchAgent, Weights
+from gumption.core.records import Clock
+from gumption.core.settings import NON_NEGATIVE, POSITIVE, RATE, setting
+
+
+def fit_to_elite(candidates: Candidates, scores: Scores, count: int) -> tuple[Weights, Weights]:
+    """The mean and variance of the best `count` candidates."""
+    elite = candidates[jax.lax.top_k(scores, count)[1]]
+    return elite.mean(0), elite.var(0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossEntropy(SearchAgent):
+    """The cross-entropy method: keeps the best policies and draws more like them."""
+
+    elite_share: float = setting(0.2, "Share of the candidates that is kept.", RATE)
+    initial_std: float = setting(0.5, "Deviation of the first candidates.", POSITIVE)
+    extra_std: float = setting(0.15, "Deviation that is added, at first.", NON_NEGATIVE)
+
+    def start(self, weights: Weights) -> Weights:
+        return jnp.full_like(weights, self.initial_std)
+
+    def propose(self, weights: Weights, search: Weights, key: Array) -> Candidates:
+        return weights + search * jax.random.normal(key, (self.num_envs, len(weights)))
+
+    def revise(
+        self,
+        weights: Weights,
+        search: Weights,
+        tried: tuple[Candidates, Scores],
+        key: Array,
+        clock: Clock,
+    ) -> tuple[Weights, Weights]:
+        mean, variance = fit_to_elite(*tried, max(1, round(self.elite_share * self.num_envs)))
+        return mean, jnp.sqrt(variance + clock.falling(self.extra_std**2))

@@ -1,0 +1,50 @@
+"""An evolution strategy (Salimans et al., 2017, arXiv:1703.03864).
+
+Try the policy with random changes to its weights, each along with its mirror image, and move
+towards the changes that scored well. Only the order of the scores counts, not their size.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from gumption.algorithms.search.base import Candidates, Scores, SearchAgent, Weights
+from gumption.core.records import Clock, Tree
+from gumption.core.settings import POSITIVE, RATE, setting
+from gumption.ops.descent import Trainable, trainable
+
+
+def centred_ranks(scores: Scores) -> Scores:
+    """From -½ for the worst to ½ for the best. Equal scores get equal ranks."""
+    return jnp.sign(scores[:, None] - scores).sum(1) / (2 * (len(scores) - 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvolutionStrategy(SearchAgent):
+    """An evolution strategy: climbs the return by trying changed weights."""
+
+    noise: float = setting(0.2, "Deviation of the changes that are tried.", POSITIVE)
+    learning_rate: float = setting(0.1, "Adam's step size.", RATE)
+    anneal: bool = setting(True, "Lower the learning rate to zero over the budget.")
+
+    def start(self, weights: Weights) -> Tree:
+        return trainable(weights).adam
+
+    def propose(self, weights: Weights, search: Tree, key: Array) -> Candidates:
+        half = jax.random.normal(key, (-(-self.num_envs // 2), len(weights)))
+        return weights + self.noise * jnp.concatenate([half, -half])[: self.num_envs]
+
+    def revise(
+        self,
+        weights: Weights,
+        search: Tree,
+        tried: tuple[Candidates, Scores],
+        key: Array,
+        clock: Clock,
+    ) -> tuple[Weights, Tree]:
+        candidates, scores = tried
+        uphill = centred_ranks(scores) @ (candidates - weights) / (len(scores) * self.noise**2)
+        rate = clock.falling(self.learning_rate, self.anneal)
+        return Trainable(weights, search).descend(-uphill, rate)

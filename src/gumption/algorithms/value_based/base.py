@@ -1,0 +1,62 @@
+"""What the value-based methods share: one Discrete action, and ε-greedy exploration."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from gumption.algorithms.scales import Scales
+from gumption.core.protocols import Agent
+from gumption.core.records import Action, Clock, Obs, Tree
+from gumption.core.settings import RATE, UNIT, setting
+from gumption.core.spec import Spec
+from gumption.nets.mlp import MLP
+from gumption.ops.distributions import only_legal
+
+
+class Policy(NamedTuple):
+    scales: Scales
+    q: MLP
+
+
+@dataclass(frozen=True, kw_only=True)
+class GreedyAgent(Agent):
+    accepts: ClassVar[str] = "one Discrete action, and masks"
+
+    first_epsilon: float = setting(1.0, "Share of random actions at the start.", UNIT)
+    final_epsilon: float = setting(0.03, "Share of random actions after exploring.", UNIT)
+    explore_share: float = setting(0.2, "Share of the budget over which ε falls.", RATE)
+
+    @classmethod
+    def refusal(cls, spec: Spec) -> str | None:
+        if len(spec.actions.options) != 1 or spec.actions.continuous:
+            return "needs a single Discrete action"
+        return None
+
+    @abstractmethod
+    def action_values(self, q: MLP, inputs: Array) -> Float[Array, "*batch action"]: ...
+
+    def epsilon(self, clock: Clock) -> Array:
+        fallen = jnp.minimum(clock.progress / self.explore_share, 1)
+        return self.first_epsilon + fallen * (self.final_epsilon - self.first_epsilon)
+
+    def act(
+        self, policy: Policy, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
+    ) -> tuple[Tree, Action, Tree]:
+        scores = self.action_values(policy.q, policy.scales.encoder(obs))
+        lanes, options = scores.shape
+        if explore:
+            noise = jax.random.uniform(key, (lanes, 1 + options))
+            scores = jnp.where(noise[:, :1] < self.epsilon(clock), noise[:, 1:], scores)
+        choice = jnp.argmax(only_legal(scores, obs.legal), axis=-1, keepdims=True)
+        return carry, Action(choice, jnp.zeros((lanes, 0))), ()
+
+    def q_values(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
+        values = policy.scales.value(self.action_values(policy.q, policy.scales.encoder(obs)))
+        return values if obs.legal is None else jnp.where(obs.legal, values, -jnp.inf)
+
+    def value(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
+        return self.q_values(policy, carry, obs).max(-1)

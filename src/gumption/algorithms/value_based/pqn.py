@@ -1,0 +1,92 @@
+"""Parallelised Q-learning (Gallici et al., 2024, arXiv:2407.04811).
+
+Q-learning with neither replay nor a target network. Many environments side by side give varied
+data, layer normalisation keeps bootstrapping stable, and λ-returns carry rewards back quickly.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from gumption.algorithms.scales import Gauge
+from gumption.algorithms.value_based.base import GreedyAgent, Policy
+from gumption.core.records import Clock, Metrics, Rollout
+from gumption.core.settings import COUNT, LANES, RATE, UNIT, WIDTH, setting
+from gumption.core.spec import Problem, Spec
+from gumption.nets.mlp import MLP, normed_relu
+from gumption.ops.descent import Trainable, minibatches, trainable
+from gumption.ops.distributions import pick
+from gumption.ops.returns import lambda_returns
+
+
+class State(NamedTuple):
+    q: Trainable[MLP]
+    gauge: Gauge
+
+
+def td_loss(q: MLP, inputs: Array, choice: Array, targets: Array) -> Array:
+    return 0.5 * jnp.mean((pick(q(inputs), choice) - targets) ** 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PQN(GreedyAgent):
+    """Parallelised Q-learning: action values at PPO's speed, with no replay."""
+
+    num_envs: int = setting(32, "Environments stepped side by side.", LANES)
+    rollout_steps: int = setting(32, "Steps in each environment per iteration.", COUNT)
+    gamma: float = setting(0.99, "Discount per step.", UNIT)
+    lam: float = setting(0.8, "Trust in sampled rewards over the network (λ).", UNIT)
+    learning_rate: float = setting(1e-3, "Adam's step size.", RATE)
+    anneal: bool = setting(True, "Lower the learning rate to zero over the budget.")
+    epochs: int = setting(4, "Passes over each rollout.", COUNT)
+    batch_size: int = setting(128, "Samples per update.", COUNT)
+    hidden: tuple[int, ...] = setting((128, 128), "Layer widths.", WIDTH)
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        lanes, length = problem.rollout_shape(lanes=32, steps=32, iterations=200)
+        sizes = {"num_envs": lanes, "rollout_steps": length}
+        sizes |= {"batch_size": min(128, max(16, lanes * length // 4))}
+        return sizes | ({"first_epsilon": 0.1} if problem.pretrained else {})
+
+    def init(self, spec: Spec, key: Array) -> State:
+        gauge = Gauge.empty(spec, self.num_envs)
+        sizes = [gauge.encoder.width, *self.hidden, spec.actions.options[0]]
+        return State(trainable(MLP(sizes, key, normed_relu, output_gain=0.1)), gauge)
+
+    def policy(self, state: State) -> Policy:
+        return Policy(state.gauge.scales, state.q.net)
+
+    def adopt(self, state: State, policy: Policy) -> State:
+        return State(trainable(policy.q), state.gauge.adopt(policy.scales))
+
+    def action_values(self, q: MLP, inputs: Array) -> Array:
+        return q(inputs)
+
+    def learn(
+        self, state: State, rollout: Rollout, key: Array, clock: Clock
+    ) -> tuple[State, Metrics]:
+        steps = rollout.steps
+        nothing_seen = state.gauge.encoder.moments.samples == 0
+        state = state._replace(gauge=state.gauge.observe(steps, self.gamma, nothing_seen))
+        scales = state.gauge.scales
+        next_values = self.value(self.policy(state), (), steps.next_obs)
+        returns = lambda_returns(
+            steps.reward, next_values, steps.terminated, steps.ended, self.gamma, self.lam
+        ).ravel()
+        targets = (returns - scales.origin) / scales.unit
+        inputs = scales.encoder(steps.obs).reshape(len(targets), -1)
+        choice, rate = steps.action.choices.ravel(), clock.falling(self.learning_rate, self.anneal)
+
+        def update(q: Trainable[MLP], index: Array) -> tuple[Trainable[MLP], Array]:
+            batch = inputs[index], choice[index], targets[index]
+            loss, gradients = jax.value_and_grad(td_loss)(q.net, *batch)
+            return q.descend(gradients, rate), loss
+
+        order = minibatches(key, len(targets), self.batch_size, self.epochs)
+        q, losses = jax.lax.scan(update, state.q, order)
+        metrics = {"critic_loss": losses.mean(), "value": returns.mean(), "updates": len(order)}
+        return State(q, state.gauge), metrics

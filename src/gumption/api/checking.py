@@ -1,0 +1,115 @@
+"""`check`: what is wrong or risky in an environment, and what `train` would choose."""
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import jax
+
+from gumption.api import options
+from gumption.api.defaults import choose_algorithm, steps_in
+from gumption.api.planning import Request, plan
+from gumption.core.signals import deferred_signals
+from gumption.envs.recipes import find_recipe
+from gumption.envs.simulator import Simulator
+from gumption.report import findings
+from gumption.report.findings import Finding
+from gumption.report.wording import command, count, duration
+from gumption.run.compilation import configure_jax
+from gumption.run.hidden_state import history_needed
+from gumption.run.randomness import first_survey_seed
+from gumption.run.survey import survey
+
+STEPS, SECONDS = 3000, 10.0
+PATIENCE_SECONDS = 600
+"""What is recommended should take about this long."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkup:
+    """Prints as a report."""
+
+    env: str
+    spaces: str
+    steps: int
+    step_seconds: float
+    exact_resume: bool
+    findings: list[Finding]
+    algo: str
+    budget: int
+    backend: str
+    history: int
+    """These four are what `train` would choose."""
+    recommended_algo: str
+    recommended_steps: int
+    recommended_command: str
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"findings": [finding._asdict() for finding in self.findings]}
+
+    def __str__(self) -> str:
+        wait = duration(self.budget * self.step_seconds)
+        cost = f"{1000 * self.step_seconds:,.3f} ms a step, so {wait} for {self.budget:,}"
+        choice = f"would choose {self.algo} for {self.budget:,} steps on the {self.backend} backend"
+        choice += f", with a history of {count(self.history, 'step')}" if self.history else ""
+        lines = [
+            ("Spaces", self.spaces),
+            ("Contract", f"kept in {self.steps:,} random steps"),
+            ("Cost", cost),
+            ("Resume", "can be exact" if self.exact_resume else "cannot be exact"),
+            *((finding.level.capitalize(), finding.text) for finding in self.findings),
+            ("Train", choice),
+        ]
+        wrapped = [
+            textwrap.fill(text, 100, initial_indent=f"{label:<10}", subsequent_indent=" " * 10)
+            for label, text in lines
+        ]
+        return "\n".join([self.env, *wrapped, f"{'Next':<10}{self.recommended_command}"])
+
+
+def check(
+    env: Any, *, env_args: Mapping[str, Any] | None = None, max_episode_steps: int | None = None
+) -> Checkup:
+    """Play `env` at random for some seconds. Raises `InputError` if it breaks its contract."""
+    recipe = find_recipe(env, env_args, options.max_episode_steps(max_episode_steps))
+    configure_jax()
+    with deferred_signals(), Simulator(recipe, workers=0) as simulator:
+        spec, limit, seed = simulator.spec, simulator.limit, first_survey_seed(0)
+        record, lane = plan(Request(), simulator).record, simulator.first_lane()
+        steps, step_seconds = survey(lane, spec, seed, STEPS, SECONDS)
+        again, _ = survey(lane, spec, seed, max(2, len(steps.reward) // 4))
+    exact = findings.repeats(steps, again)
+    found = [
+        *findings.about_seeding(exact),
+        *findings.about_episodes(steps, limit),
+        *findings.about_rewards(steps, limit),
+        *findings.about_observations(spec, steps),
+    ]
+    assert record.steps is not None
+    advice: list[object] = [f"--env-arg={key}={value!r}" for key, value in recipe.arguments.items()]
+    advice += ["--max-episode-steps", max_episode_steps] if max_episode_steps else []
+    algo, budget = record.algo, record.steps
+    if record.backend == "python" and budget * step_seconds > PATIENCE_SECONDS:
+        budget = int(float(f"{max(1000, steps_in(PATIENCE_SECONDS, step_seconds)):.0e}"))
+        algo, _ = choose_algorithm(spec, budget)
+        advice += ["--algo", algo, "--steps", budget]
+        why = "a sample-efficient method" if algo != record.algo else "a smaller budget"
+        text = f"This simulator is slow, so {why} is recommended: {algo} for {budget:,} steps."
+        found.append(Finding("note", "cost", text))
+    surveyed = jax.tree.map(lambda column: column[: record.survey_due], steps)
+    return Checkup(
+        env=recipe.name,
+        spaces=f"observation {spec.observation}, action {spec.action}{', masked' * spec.masked}",
+        steps=len(steps.reward),
+        step_seconds=step_seconds,
+        exact_resume=exact,
+        findings=sorted(found, key=lambda finding: finding.level != "warning"),
+        algo=record.algo,
+        budget=record.steps,
+        backend=record.backend,
+        history=history_needed(spec, surveyed) if record.survey_due else 0,
+        recommended_algo=algo,
+        recommended_steps=budget,
+        recommended_command=command("train", env if isinstance(env, str) else "ENV", *advice),
+    )

@@ -1,0 +1,154 @@
+"""Settles all that defines a run, from what the user asked for and what the task is like."""
+
+import platform
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from gumption.algorithms import ALGORITHMS
+from gumption.api.algorithms import find_algorithm, require_fit
+from gumption.api.defaults import choose_algorithm, default_budget, steps_in
+from gumption.api.environments import require_same_spaces, storable
+from gumption.core.errors import InputError
+from gumption.core.protocols import Agent
+from gumption.core.settings import read_settings
+from gumption.core.spec import Problem
+from gumption.envs.simulator import Simulator
+from gumption.report.wording import duration
+from gumption.run.folder import Record
+from gumption.run.hidden_state import survey_size
+from gumption.run.randomness import first_survey_seed
+from gumption.run.survey import survey
+
+FIRST_LOOK_STEPS = 8
+LONG_WAIT_SECONDS = 1800
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The user's options, each in range. None stands for "not given"."""
+
+    algorithm: tuple[str, type[Agent]] | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    steps: int | None = None
+    time: float | None = None
+    stop_at: float | None = None
+    seed: int = 0
+    backend: str = "auto"
+    eval_episodes: int | None = None
+    checkpoint_every: float = 60
+    earlier: tuple[str, Record] | None = None
+    """The folder and record of the run whose policy is the start."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    record: Record
+    agent: Agent
+    reasons: list[str]
+    steps_played: int
+
+
+def plan(request: Request, simulator: Simulator) -> Plan:
+    spec, reasons = simulator.spec, []
+    backend = request.backend
+    if backend == "auto":
+        backend = "compiled" if simulator.compiled else "python"
+    steps_played, step_seconds = _first_look(request, simulator) if backend == "python" else (0, 0)
+    expected = request.steps
+    if request.time is not None:
+        fitting = steps_in(request.time, step_seconds)
+        expected = min(expected or fitting, fitting)
+
+    if request.algorithm is None:
+        name, why = choose_algorithm(spec, expected, request.settings)
+        reasons.append(f"Chose {name}, since {why}; --algo picks another.")
+    name, algorithm = request.algorithm or find_algorithm(name)
+    require_fit(name, algorithm, spec)
+    settings = read_settings(algorithm, name, request.settings)
+
+    budget = request.steps
+    if expected is None:
+        budget = expected = default_budget(algorithm, spec, request.stop_at is not None)
+        reasons.append(
+            f"No budget was given, so it is {budget:,} steps; --steps or --time sets one."
+        )
+        if budget * step_seconds > LONG_WAIT_SECONDS:
+            reasons.append(
+                f"On one core those take about {duration(budget * step_seconds)}. "
+                "`gumption check` recommends a method and a budget for so slow a simulator."
+            )
+    if request.earlier:
+        require_same_spaces(request.earlier[1].spec, spec)
+        settings = _inherited(request.earlier[1], algorithm, name, settings) | settings
+        reasons.append(f"Starting from the policy in {request.earlier[0]}.")
+
+    needs_copies = request.eval_episodes != 0 or settings.get("num_envs") != 1
+    single = backend == "python" and needs_copies and simulator.is_single()
+    if single:
+        reasons.append(_single_instance(simulator, settings))
+    problem = Problem(
+        spec, expected, backend == "compiled", settings.get("num_envs"), bool(request.earlier)
+    )
+    agent = algorithm(**algorithm.defaults(problem) | settings)
+    may_survey = request.eval_episodes != 0 and "history" not in settings and not agent.history
+    reference, arguments = storable(simulator.recipe)
+    record = Record(
+        env=simulator.recipe.name,
+        env_reference=reference,
+        env_args=arguments,
+        max_episode_steps=simulator.recipe.max_episode_steps,
+        single_instance=single,
+        backend=backend,
+        algo=name,
+        own_algo=ALGORITHMS.get(name) is not algorithm,
+        settings=asdict(agent),
+        survey_due=survey_size(spec, expected) if may_survey else 0,
+        started_from=request.earlier[0] if request.earlier else None,
+        seed=request.seed,
+        steps=budget,
+        time=request.time,
+        stop_at=request.stop_at,
+        eval_episodes=request.eval_episodes,
+        checkpoint_every=request.checkpoint_every,
+        versions=_versions(),
+        spec=spec,
+    )
+    return Plan(record, agent, reasons, steps_played)
+
+
+def _first_look(request: Request, simulator: Simulator) -> tuple[int, float]:
+    """A few random steps, which show a broken contract early. Gives their count and cost."""
+    cost_matters = request.time is not None and request.algorithm is None
+    if simulator.natively_compiled or (request.eval_episodes == 0 and not cost_matters):
+        return 0, 0.0
+    seconds = request.time / 100 if request.time else float("inf")
+    seed = first_survey_seed(request.seed)
+    seen = survey(simulator.first_lane(), simulator.spec, seed, FIRST_LOOK_STEPS, seconds)
+    return len(seen.steps.reward), seen.step_seconds
+
+
+def _inherited(
+    earlier: Record, algorithm: type[Agent], name: str, given: dict[str, Any]
+) -> dict[str, Any]:
+    """The settings that give a stored policy its shape, and its values their meaning."""
+    stored = read_settings(algorithm, name, earlier.settings)
+    for key in algorithm.shaping:
+        if key in given and given[key] != stored[key]:
+            raise InputError(
+                f"The policy to start from has {key}={stored[key]}, which cannot change. "
+                f"Leave {key} out, or train without --from."
+            )
+    return {key: stored[key] for key in (*algorithm.shaping, "gamma") if key in stored}
+
+
+def _single_instance(simulator: Simulator, settings: dict[str, Any]) -> str:
+    cause = f"Only one instance of {simulator.recipe.name} can be had ({simulator.why_single})"
+    if settings.setdefault("num_envs", 1) != 1:
+        raise InputError(f"{cause}, so num_envs must be 1. Leave it out.")
+    return f"{cause}, so training and evaluation take turns on it."
+
+
+def _versions() -> dict[str, str]:
+    packages = ("gumption", "jax", "jaxlib", "equinox", "optax", "gymnasium", "numpy")
+    return {"python": platform.python_version()} | {name: version(name) for name in packages}

@@ -1,0 +1,103 @@
+"""What `eval` gives back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gumption.report.wording import count, horizon_note, mean_line, number
+from gumption.run.evaluation import Score, interval
+
+WORST_SHOWN, INFO_SHOWN = 3, 20
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Prints as its summary."""
+
+    score: Score
+    horizon: int
+    info: dict[str, dict[str, float | None]]
+    """For each number in `info`, its "mean" over steps and its mean "at_end" of an episode."""
+    baseline: "Evaluation | None" = None
+    trace: Path | None = None
+
+    @property
+    def return_mean(self) -> float:
+        return self.score.mean
+
+    @property
+    def return_interval(self) -> tuple[float, float] | None:
+        return self.score.interval
+
+    @property
+    def returns(self) -> list[float]:
+        return self.score.returns
+
+    @property
+    def episodes(self) -> int:
+        return len(self.score.returns)
+
+    @property
+    def differences(self) -> list[float]:
+        """Each episode's return minus the baseline's on the same episode."""
+        return np.subtract(self.returns, self.baseline.returns).tolist() if self.baseline else []
+
+    @property
+    def worst(self) -> list[dict[str, Any]]:
+        score = self.score
+        return [
+            {"seed": score.seed + i, "return": score.returns[i], "length": score.lengths[i]}
+            for i in np.argsort(score.returns, kind="stable")[:WORST_SHOWN].tolist()
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        data = {
+            "return_mean": self.return_mean,
+            "return_interval": self.return_interval,
+            "episodes": self.episodes,
+            "seed": self.score.seed,
+            "returns": self.returns,
+            "lengths": self.score.lengths,
+            "horizon": self.horizon,
+            "episodes_cut": self.score.cut,
+            "info": self.info,
+            "worst": self.worst,
+        }
+        if self.baseline:
+            data["baseline"] = self.baseline.to_json()
+            data["difference_mean"] = float(np.mean(self.differences))
+            data["difference_interval"] = interval(self.differences)
+        return data
+
+    def __str__(self) -> str:
+        lines = [("Return", mean_line(self.returns))]
+        if self.baseline:
+            lines += [("Baseline", mean_line(self.baseline.returns))]
+            lines += [("Lead", f"{mean_line(self.differences)}: {self._verdict()}")]
+        worst = [
+            f"{number(each['return'])} (seed {each['seed']}, {count(each['length'], 'step')})"
+            for each in self.worst
+        ]
+        lines += [("Worst", ", ".join(worst))]
+        lines += [("Info", self._info_line(key)) for key in list(self.info)[:INFO_SHOWN]]
+        lines += [("Trace", str(self.trace))] if self.trace else []
+        notes = horizon_note(self.score, self.horizon)
+        return "\n".join([*(f"{label:<9}{text}" for label, text in lines), *notes])
+
+    def _verdict(self) -> str:
+        low, high = interval(self.differences) or (-np.inf, np.inf)
+        if low <= 0 <= high:
+            return "no clear difference"
+        return "the policy is better" if low > 0 else "the baseline is better"
+
+    def _info_line(self, key: str) -> str:
+        def means(each: dict[str, Any]) -> str:
+            at_end = "" if each["at_end"] is None else f", {number(each['at_end'])} at the end"
+            return f"{number(each['mean'])} per step{at_end}"
+
+        line = f"{key if key.isprintable() else repr(key)}: {means(self.info[key])}"
+        if self.baseline and key in self.baseline.info:
+            line += f" (baseline: {means(self.baseline.info[key])})"
+        return line

@@ -1,0 +1,76 @@
+"""Whoever chooses the actions in an evaluation: a trained policy, chance, or a user's rule."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+
+from gumption.core.protocols import PythonEnvs
+from gumption.core.records import Action, Obs, Tree
+from gumption.core.spec import Spec
+from gumption.run.decider import Decider
+
+
+class Player(Protocol):
+    most_lanes: int
+
+    def begin(self, lanes: list[int], seeds: np.ndarray) -> None:
+        """New episodes start in these lanes."""
+
+    def decide(self, lanes: np.ndarray, obs: Obs) -> Action | list[Any]:
+        """Actions for these lanes, from the observations of all."""
+
+
+class TrainedPlayer:
+    def __init__(self, decider: Decider, weights: Tree, lanes: int) -> None:
+        self.most_lanes = lanes
+        self._decide = decider.bind(weights)
+        self._carry = self._blank = decider.initial_carry(lanes)
+        self._dice = np.zeros((lanes, 2), np.uint32)
+
+    def begin(self, lanes: list[int], seeds: np.ndarray) -> None:
+        self._carry = jax.tree.map(np.array, self._carry)
+        for leaf, blank in zip(*map(jax.tree.leaves, (self._carry, self._blank)), strict=True):
+            leaf[lanes] = blank[lanes]
+        self._dice[lanes, 0], self._dice[lanes, 1] = seeds, 0
+
+    def decide(self, lanes: np.ndarray, obs: Obs) -> Action:
+        self._dice[:, 1] += 1
+        self._carry, action = self._decide(self._carry, obs, self._dice)
+        return Action(np.asarray(action.choices)[lanes], np.asarray(action.values)[lanes])
+
+
+class RandomPlayer:
+    def __init__(self, spec: Spec, seed: int, lanes: int) -> None:
+        self.most_lanes = lanes
+        self._spec, self._rng = spec, np.random.default_rng([seed, 1])
+
+    def begin(self, lanes: list[int], seeds: np.ndarray) -> None:
+        pass
+
+    def decide(self, lanes: np.ndarray, obs: Obs) -> Action:
+        legal = None if obs.legal is None else obs.legal[lanes]
+        return self._spec.actions.sample(self._rng, len(lanes), legal)
+
+
+class RulePlayer:
+    """A function of the observation, or a class whose instances are, one for each episode.
+
+    It plays one episode at a time, since it may remember things.
+    """
+
+    most_lanes = 1
+
+    def __init__(self, rule: Callable[..., Any], spec: Spec, envs: PythonEnvs) -> None:
+        self._source, self._spec, self._envs = rule, spec, envs
+
+    def begin(self, lanes: list[int], seeds: np.ndarray) -> None:
+        self._rule: Any = self._source() if inspect.isclass(self._source) else self._source
+        self._wants_mask = "mask" in inspect.signature(self._rule).parameters
+
+    def decide(self, lanes: np.ndarray, obs: Obs) -> list[Any]:
+        (seen,) = self._envs.observations([0])
+        mask = {"mask": None if obs.legal is None else obs.legal[0].copy()}
+        return [self._spec.actions.tidy(self._rule(seen, **mask if self._wants_mask else {}))]
