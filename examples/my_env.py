@@ -16,9 +16,7 @@ class MyEnv(gymnasium.Env):
     def __init__(self, litres: float = 100.0, minutes: int = 120) -> None:
         self.litres, self.minutes = litres, minutes
         # Temperature and set point in kelvin, and flow in cubic metres a second.
-        self.observation_space = spaces.Box(
-            np.array([273.0, 273.0, 0.0]), np.array([373.0, 373.0, 1e-4]), dtype=np.float64
-        )
+        self.observation_space = spaces.Box(0.0, np.inf, shape=(3,), dtype=np.float64)
         # Heater power in watts.
         self.action_space = spaces.Box(0.0, 20_000.0, shape=(1,))
 

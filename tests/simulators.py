@@ -1,6 +1,7 @@
 """Gymnasium environments with one quirk each. Tests also name them as file.py:Name."""
 
 import os
+import random
 import sys
 import time
 from pathlib import Path
@@ -112,3 +113,10 @@ class Wordy(Walk):
 
 class Wider(Walk):
     action_space = spaces.Discrete(3)
+
+
+class Careless(Walk):
+    """Draws from the global generators, as many simulators do."""
+
+    def noise(self):
+        return np.random.normal(0, 0.1) + random.gauss(0, 0.1)

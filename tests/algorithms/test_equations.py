@@ -158,7 +158,7 @@ def test_sac_takes_the_lower_critic_and_adds_priced_entropy():
 
 def test_sac_steers_its_entropy_to_the_target():
     env = tasks.FollowTheCue(tasks.ONE_LEVER).on("compiled")
-    run = helpers.train(env, algo="sac", steps=8000, target_entropy=-0.3, hidden=[32])
+    run = helpers.train(env, algo="sac", steps=8000, target_entropy=-0.3, anneal=False, hidden=[32])
     assert helpers.rows(run)[-1]["entropy"] == pytest.approx(-0.3, abs=0.1)
 
 

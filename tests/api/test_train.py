@@ -9,6 +9,7 @@ import pytest
 
 import gumption
 from gumption.algorithms import ALGORITHMS, DQN, policy_gradient
+from gumption.api.algorithms import read_config
 from gumption.envs.recipes import find_recipe
 from gumption.envs.simulator import Simulator
 from gumption.envs.twins.cartpole import CartPole
@@ -43,6 +44,7 @@ from tests.simulators import Walk
         ("CartPole-v1", {"backend": "compile"}, "Did you mean compiled?"),
         ("CartPole-v1", {"config": "none.toml"}, "Cannot read the settings file"),
         ("CartPole-v1", {"num_envs": 60_000, "rollout_steps": 10**4}, r"need about [\d,.]+ GB"),
+        ("CartPole-v1", {"algo": "dqn", "replay_size": 10**9}, r"need about [\d,.]+ GB"),
         (Walk, {"backend": "compiled"}, "no compiled form"),
         (Walk(), {"num_envs": 4}, "Only one instance"),
     ],
@@ -66,6 +68,23 @@ def test_settings_come_from_a_file_and_keywords_go_over_them():
     run = helpers.train(Walk, steps=100, config="mine.toml", epochs=1)
     assert (run.agent.gamma, run.agent.hidden, run.agent.epochs) == (0.5, (8,), 1)
     assert helpers.train(Walk, steps=100, config=run.path / "settings.toml").agent == run.agent
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_settings_file_reads_the_same_from_any_editor(encoding):
+    Path("mine.toml").write_bytes("# Température\r\n\r\ngamma = 0.5\r\n".encode(encoding))
+    assert read_config("mine.toml") == {"gamma": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("#" * 2**21, "over 1 MB"), ("a = " + "[" * 10**5, "not valid TOML")],
+    ids=["large", "deep"],
+)
+def test_an_outsize_settings_file_is_refused(text, message):
+    Path("mine.toml").write_text(text)
+    with pytest.raises(gumption.InputError, match=message):
+        read_config("mine.toml")
 
 
 def test_seeds_differ():

@@ -22,7 +22,18 @@ def test_help_does_not_import_jax(words):
 
 
 def test_json_is_alone_on_standard_output_even_if_the_environment_prints():
-    options = ["--steps", "1e3", "--set", "hidden=8,8", "--env-arg", "pay=2", "--workers", 1]
+    options = [
+        "--steps",
+        "1e3",
+        "--set",
+        "epochs=2",
+        "--set",
+        "hidden=8,8",
+        "--env-arg",
+        "pay=2",
+        "--workers",
+        1,
+    ]
     done = command("train", f"{SIMULATORS}:Chatty", *options, "--json")
     trained = json.loads(done.stdout)
     assert {"run", "algo", "steps", "updates", "eval_steps", "seconds", "return_mean"} <= set(
@@ -77,7 +88,8 @@ def test_the_users_own_error_keeps_its_traceback():
 
 
 def test_list_shows_algorithms_tasks_and_settings():
-    assert all(word in command("list").stdout for word in [*ALGORITHMS, "Acrobot-v1"])
+    listing = command("list").stdout
+    assert all(word in listing for word in [*ALGORITHMS, "Acrobot-v1"])
     settings = json.loads(command("list", "dqn", "--json").stdout)["settings"]
     assert {"name": "gamma", "default": 0.99, "help": "Discount per step."} in settings
 

@@ -58,3 +58,14 @@ def test_a_signal_gets_through_a_step_that_hangs_and_leaves_no_worker():
     assert not any(worker.is_running() for worker in workers)
     Path("broken").unlink()
     assert helpers.resume("run").resumed_from > 0
+
+
+def test_a_hung_worker_does_not_outlive_a_killed_parent():
+    Path("broken").touch()
+    options = ["--env-arg", "how=hang", "--env-arg", "where=worker", "--workers", 1]
+    with start("train", f"{SIMULATORS}:Breaks", *options) as process:
+        wait_for(Path("hanging").exists)
+        workers = psutil.Process(process.pid).children()
+        process.kill()
+    assert workers
+    wait_for(lambda: not any(map(helpers.is_alive, workers)), 30)

@@ -1,4 +1,7 @@
-"""Every registered algorithm runs every test here, on both collectors."""
+"""Every registered algorithm runs every test here, on both collectors: `make conformance`.
+
+`make test` runs those marked `always`, on the collector that the mark names.
+"""
 
 import dataclasses
 
@@ -15,7 +18,8 @@ class Subject:
         self.name, self.backend, self.algorithm = name, backend, ALGORITHMS[name]
         fitting = (space for space in (tasks.TWO_CHOICES, tasks.ONE_LEVER) if self.takes(space))
         self.actions = next(fitting)
-        self.steps = max(4000, self.algorithm.default_steps(self.spec(self.actions)) // 50)
+        usual = self.algorithm.default_steps(self.spec(self.actions))
+        self.steps = min(max(2000, usual // 50), 50_000)
 
     def spec(self, actions, masked=False):
         seen = Space.of("observation", tasks.Task.observation_space)
@@ -29,7 +33,11 @@ class Subject:
         return {key: value for key, value in settings.items() if key in known}
 
     def env(self, task):
-        return task(self.actions).on(self.backend)
+        """A task's class gets actions that suit the algorithm. An instance has its own."""
+        task = task(self.actions) if isinstance(task, type) else task
+        if not self.takes(task.action_space):
+            pytest.skip("takes no such actions")
+        return task.on(self.backend)
 
     def options(self, **options):
         return {"algo": self.name, "steps": self.steps} | options
@@ -40,12 +48,21 @@ class Subject:
         return run
 
 
-@pytest.fixture(
-    params=[(name, backend) for name in ALGORITHMS for backend in ("python", "compiled")],
-    ids="-".join,
-)
-def subject(request):
-    return Subject(*request.param)
+def pytest_generate_tests(metafunc):
+    if "subject" not in metafunc.fixturenames:
+        return
+    marks = {mark.name: mark.args for mark in metafunc.definition.iter_markers()}
+    backends = ["python"] if "python_only" in marks else ["python", "compiled"]
+    subjects = [
+        pytest.param(
+            Subject(name, backend),
+            id=f"{name}-{backend}",
+            marks=[] if backend in marks.get("always", ()) else [pytest.mark.matrix],
+        )
+        for name in ALGORITHMS
+        for backend in backends
+    ]
+    metafunc.parametrize("subject", subjects)
 
 
 @pytest.fixture

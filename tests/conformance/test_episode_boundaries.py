@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from gymnasium.vector import SyncVectorEnv, VectorWrapper
 
-from tests import tasks
+import gumption
+from tests import helpers, tasks
 
 THE_STATE = np.ones(2, np.float32)
 
 
+@pytest.mark.always("compiled")
 def test_a_time_limit_is_not_an_end(valuer):
     run = valuer.train(tasks.SameForEver, **valuer.only_known(gamma=0.9, temperature=0))
     assert run.policy.value(THE_STATE) == pytest.approx(10, abs=0.3)
@@ -28,3 +31,23 @@ def test_an_endless_task_trains_and_is_scored_to_a_stated_horizon(subject):
     assert run.updates > 0
     assert run.score.returns == [run.horizon] * 2
     assert f"had not ended after {run.horizon:,} steps" in str(run)
+
+
+@pytest.mark.python_only
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_a_vector_environment_is_learned_and_its_limit_is_no_end(subject, mode):
+    class Paid(tasks.FollowTheCue):
+        """Its time is not seen, so its best policy is worth 2 / (1 - γ) everywhere."""
+
+        def observe(self, xp, time, draw):
+            return super().observe(xp, 0 * time, draw)
+
+        def judge(self, xp, time, draw, action):
+            return 1 + super().judge(xp, time, draw, action)[0], False, False
+
+    env = VectorWrapper(SyncVectorEnv([subject.env(Paid)] * 4, autoreset_mode=mode))
+    options = subject.options(eval_episodes=50, **subject.only_known(gamma=0.8, temperature=0))
+    run = helpers.train(env, **options)
+    assert run.return_mean > 5.2
+    if hasattr(run.policy, "value"):  # with the limit as an end, it would be under 4.9
+        assert 8 < gumption.load(run, "last").value([0, 0.9]) < 11

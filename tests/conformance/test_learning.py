@@ -18,6 +18,7 @@ print(json.dumps([policy.act(obs).tolist() for obs in json.loads(sys.argv[2])]))
 """
 
 
+@pytest.mark.always("python")
 def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     run = subject.train(tasks.FollowTheCue, eval_episodes=100)
     assert run.return_mean > 2.4
@@ -29,6 +30,7 @@ def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     assert elsewhere == [run.policy.act(obs).tolist() for obs in observations]
 
 
+@pytest.mark.always("compiled")
 def test_a_stopped_run_resumes_bit_for_bit(subject):
     options = subject.options(eval_episodes=5, seed=3)
     env = subject.env(tasks.FollowTheCue)
@@ -50,6 +52,7 @@ def test_nothing_compiles_twice(subject, caplog):
     assert max(compiled.values()) == 1, compiled
 
 
+@pytest.mark.always("python")
 def test_no_illegal_action_is_sent_or_bootstrapped_from(subject):
     if not subject.takes(tasks.TWO_CHOICES, masked=True):
         pytest.skip("takes no masks")
@@ -63,3 +66,17 @@ def test_no_illegal_action_is_sent_or_bootstrapped_from(subject):
         assert policy.probabilities(second).tolist() == [1, 0]
     if hasattr(policy, "q_values"):
         assert policy.q_values(second).tolist() == pytest.approx([1, -np.inf], abs=0.03)
+
+
+class CueFadesAway(tasks.FollowTheCue):
+    """The cue shows only on the first step, so two of three rewards need a history."""
+
+    def observe(self, xp, time, draw):
+        return xp.stack([time * 1.0, (time == 0) * xp.sign(draw - 0.5)]).astype(np.float32)
+
+
+def test_a_history_is_used_and_a_later_run_can_start_from_this_one(subject):
+    run = subject.train(CueFadesAway, history=2, eval_episodes=50)
+    assert run.return_mean > 2.4
+    further = subject.train(CueFadesAway, from_=run, steps=subject.steps // 10, seed=1)
+    assert gumption.eval(further, which="last").return_mean > 2.4

@@ -1,24 +1,29 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 import gumption
 from gumption.envs import pool
 from tests import helpers
-from tests.simulators import Breaks, Signs, Walk
+from tests.simulators import Breaks, Careless, Signs, Walk
 
 
 @pytest.fixture(autouse=True)
 def _two_cores_and_no_strays(monkeypatch):
     monkeypatch.setattr(pool, "usable_cores", lambda: 2)
+    before = psutil.Process().children()
     yield
-    assert not psutil.Process().children()
+    assert psutil.Process().children() == before
 
 
-def test_workers_change_nothing():
-    runs = [helpers.train(Walk, steps=4000, eval_episodes=5, workers=n) for n in (0, 2)]
+@pytest.mark.parametrize("env", [Walk, Careless])
+def test_workers_change_nothing_and_global_generators_are_left_alone(env):
+    np.random.seed(1)
+    runs = [helpers.train(env, steps=4000, eval_episodes=5, workers=n) for n in (0, 2)]
+    assert np.random.random() == np.random.RandomState(1).random()
     helpers.assert_same_run(*runs)
     assert runs[0].score == runs[1].score
 
@@ -58,6 +63,7 @@ def test_workers_start_only_where_they_gain(per_step, lanes, gains):
     [
         ("raise", ZeroDivisionError, r"(?s)pump ran dry.*simulators\.py"),
         ("die", gumption.GumptionError, r"worker for lanes 2 to 3 \(process \d+\) died.*status 7"),
+        ("hang", gumption.GumptionError, r"worker for lanes 2 to 3 \(process \d+\) hung"),
         ("obs", gumption.InputError, r"lane 2 at step 163: observation\[0\] is nan"),
     ],
 )
@@ -65,7 +71,17 @@ def test_trouble_in_a_worker_is_named_and_the_run_resumes(how, error, message):
     Path("broken").touch()
     arguments = {"how": how, "where": "worker"}
     with pytest.raises(error, match=message):
-        helpers.train(Breaks, steps=1000, num_envs=4, workers=1, env_args=arguments, out="run")
+        helpers.train(
+            Breaks, steps=1000, num_envs=4, workers=1, env_args=arguments, out="run", step_timeout=3
+        )
     Path("broken").unlink()
     resumed = helpers.resume("run")
     assert (resumed.exact, resumed.resumed_from) == (True, 160)
+
+
+def test_a_hang_in_this_process_is_named_too():
+    Path("broken").touch()
+    with pytest.raises(gumption.GumptionError, match="environment hung: its `step`"):
+        helpers.train(Breaks, steps=4000, env_args={"how": "hang"}, step_timeout=1, out="run")
+    Path("broken").unlink()
+    assert helpers.resume("run").exact

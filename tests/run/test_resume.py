@@ -10,7 +10,7 @@ import gumption
 from gumption.run import journal, loop, storage
 from gumption.run.folder import RunFolder
 from tests import helpers, tasks
-from tests.simulators import Breaks, Licensed, Unseeded, Walk, Wider
+from tests.simulators import Breaks, Careless, Licensed, Unseeded, Walk, Wider
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def report_every_step(monkeypatch):
     monkeypatch.setattr(loop, "SLICE_SECONDS", 0)
 
 
-@pytest.mark.parametrize("env", [Walk, Licensed, "LunarLander-v3"])
+@pytest.mark.parametrize("env", [Walk, Licensed, Careless, "LunarLander-v3", "Hopper-v5"])
 def test_resume_is_exact_in_mid_episode_and_mid_rollout(env, report_every_step):
     options = {"steps": 4000, "eval_episodes": 2}
     unbroken = helpers.train(env, **options)
@@ -45,6 +45,14 @@ def test_an_environment_that_does_not_repeat_resumes_inexactly_and_says_so():
     resumed = helpers.resume(helpers.train_until(1000, Unseeded, steps=4000))
     assert resumed.exact is False
     assert resumed.steps >= 4000
+
+
+def test_inexactness_is_noticed_even_between_episodes():
+    class OneStep(Unseeded):
+        def step(self, action):
+            return *super().step(action)[:3], True, {}
+
+    assert helpers.resume(helpers.train(OneStep, steps=100), steps=200).exact is False
 
 
 def test_an_endless_episode_is_not_recorded_for_ever(monkeypatch):

@@ -1,6 +1,7 @@
 """Finds an algorithm, or chooses one, and settles its settings."""
 
 import inspect
+import json
 import os
 import tomllib
 from collections.abc import Mapping
@@ -73,12 +74,10 @@ def read_config(config: str | os.PathLike[str] | Mapping[str, Any] | None) -> di
             content = file.read(LARGEST_CONFIG_BYTES + 1)
         if len(content) > LARGEST_CONFIG_BYTES:
             raise InputError(f"{path} is over 1 MB, the limit for a settings file.")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        return tomllib.loads(content.decode(json.detect_encoding(content), errors="replace"))
     except OSError as error:
         raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Write lines such as: gamma = 0.99"
         ) from None

@@ -8,7 +8,6 @@ from typing import Any
 
 from gumption.core.errors import InputError
 from gumption.core.references import split_file_reference
-from gumption.core.spec import Spec
 from gumption.envs.recipes import Recipe, find_recipe
 from gumption.run.folder import Record
 
@@ -74,17 +73,3 @@ def source_inside(reference: str, folder: Path) -> bool:
     # A package can also hold the folder, and reach into it by a dotted name.
     module = Path(*reference.rpartition(":")[0].split(".")[1:]) if not file else Path()
     return any((source / module).is_relative_to(home) for source in sources)
-
-
-def require_same_spaces(stored: Spec, found: Spec) -> None:
-    for then, now in ((stored.observation, found.observation), (stored.action, found.action)):
-        if then != now:
-            raise InputError(
-                f"The environment's {now.name} space has changed: the run has {then}, and it is "
-                f"now {now}. Use the environment as it was, or train again."
-            )
-    if stored.masked != found.masked:
-        raise InputError(
-            f"The environment {'now gives' if found.masked else 'no longer gives'} action masks. "
-            "Use the environment as it was, or train again."
-        )

@@ -8,7 +8,7 @@ from typing import Any
 
 from gumption.api import options
 from gumption.api.algorithms import Algo
-from gumption.api.environments import require_same_spaces, stored_recipe
+from gumption.api.environments import stored_recipe
 from gumption.api.loading import load
 from gumption.api.results import Run, supplied_again
 from gumption.api.wiring import build_evaluator
@@ -58,6 +58,7 @@ def eval(
     max_episode_steps: int | None = None,
     algo: Algo | None = None,
     workers: int | None = None,
+    step_timeout: float | None = None,
 ) -> Evaluation:
     """Play greedy episodes, the i-th reset with `seed + i`. A run folder is only read.
 
@@ -65,6 +66,7 @@ def eval(
     """
     episodes, seed = options.episodes(episodes), options.seed(seed)
     limit, workers = options.max_episode_steps(max_episode_steps), options.workers(workers)
+    timeout = options.step_timeout(step_timeout)
     trace_path = None if trace is None else _trace_path(trace)
     env, env_args, algo = supplied_again(run, env, env_args, algo)
     field = {"policy": find_contestant(run, which, algo)}
@@ -72,6 +74,7 @@ def eval(
         field["baseline"] = find_contestant(baseline, "best", algo, algo_is_a_hint=True)
 
     policy, single = field["policy"].policy, False
+    usual_horizon = policy.horizon if policy else SHORTEST_HORIZON
     if policy and not callable(run):
         folder = RunFolder(run)
         record = folder.read_record()
@@ -82,21 +85,21 @@ def eval(
     else:
         recipe = find_recipe(env, env_args, limit)
 
-    with deferred_signals(), Simulator(recipe, workers, single) as simulator:
-        for contestant in field.values():
+    scores, transcripts = {}, {}
+    for name, contestant in field.items():
+        # Opened for each, since every run has its own way of reading observations.
+        with deferred_signals(), Simulator(recipe, workers, single, timeout) as simulator:
             if contestant.policy:
-                require_same_spaces(contestant.policy.spec, simulator.spec)
-        if trace_path and sum(f.size for f in simulator.spec.observation.fields) > WIDEST_TRACE:
-            raise InputError(f"--trace takes observations of at most {WIDEST_TRACE:,} numbers.")
-        horizon = simulator.limit or (policy.horizon if policy else SHORTEST_HORIZON)
-        evaluator = build_evaluator(simulator, policy.agent if policy else None)
-        scores, transcripts = {}, {}
-        for name, contestant in field.items():
-            transcripts[name] = Transcript(evaluator.envs, simulator.spec, bool(trace_path))
+                simulator.expect(contestant.policy.spec)
+            spec, horizon = simulator.spec, simulator.limit or usual_horizon
+            if trace_path and sum(each.size for each in spec.observation.fields) > WIDEST_TRACE:
+                raise InputError(f"--trace takes observations of at most {WIDEST_TRACE:,} numbers.")
+            evaluator = build_evaluator(simulator, policy.agent if policy else None)
+            transcripts[name] = Transcript(evaluator.envs, spec, keep_steps=bool(trace_path))
             player = contestant.player(evaluator, seed)
             scores[name] = evaluator.play(player, seed, episodes, horizon, transcripts[name])
     if trace_path:
-        storage.write_text(trace_path, as_csv(transcripts, simulator.spec, seed))
+        storage.write_text(trace_path, as_csv(transcripts, spec, seed))
     infos = {name: transcript.info_means() for name, transcript in transcripts.items()}
     rival = None
     if baseline is not None:

@@ -13,18 +13,17 @@ def _optional_int(name: str, within: Range) -> Callable[[Any], int | None]:
     return lambda value: None if value is None else read_int(name, value, within)
 
 
+def _optional_float(name: str, within: Range) -> Callable[[Any], float | None]:
+    return lambda value: None if value is None else read_float(name, value, within)
+
+
+time = _optional_float("--time", Range(0, 10**9, open_low=True))
+stop_at = _optional_float("--stop-at", Range())
+step_timeout = _optional_float("--step-timeout", NON_NEGATIVE)
 steps = _optional_int("--steps", Range(1, 10**15))
 eval_episodes = _optional_int("--eval-episodes", Range(0, 1_000_000))
 max_episode_steps = _optional_int("--max-episode-steps", Range(1, 2**31 - 1))
 workers = _optional_int("--workers", Range(0, 1024))
-
-
-def time(value: Any) -> float | None:
-    return None if value is None else read_float("--time", value, Range(0, 10**9, open_low=True))
-
-
-def stop_at(value: Any) -> float | None:
-    return None if value is None else read_float("--stop-at", value)
 
 
 def seed(value: Any) -> int:

@@ -1,14 +1,14 @@
 """Settles all that defines a run, from what the user asked for and what the task is like."""
 
 import platform
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
 from gumption.algorithms import ALGORITHMS
 from gumption.api.algorithms import find_algorithm, require_fit
-from gumption.api.defaults import choose_algorithm, default_budget, steps_in
-from gumption.api.environments import require_same_spaces, storable
+from gumption.api.defaults import SLOW_STEP_SECONDS, choose_algorithm, default_budget, steps_in
+from gumption.api.environments import storable
 from gumption.core.errors import InputError
 from gumption.core.protocols import Agent
 from gumption.core.settings import read_settings
@@ -21,6 +21,7 @@ from gumption.run.randomness import first_survey_seed
 from gumption.run.survey import survey
 
 FIRST_LOOK_STEPS = 8
+SHORTEST_WITH_IDLE_STEPS = 8
 LONG_WAIT_SECONDS = 1800
 
 
@@ -50,6 +51,8 @@ class Plan:
 
 
 def plan(request: Request, simulator: Simulator) -> Plan:
+    if request.earlier:
+        simulator.expect(request.earlier[1].spec)
     spec, reasons = simulator.spec, []
     backend = request.backend
     if backend == "auto":
@@ -61,7 +64,8 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         expected = min(expected or fitting, fitting)
 
     if request.algorithm is None:
-        name, why = choose_algorithm(spec, expected, request.settings)
+        steps_bind = request.time is None or step_seconds > SLOW_STEP_SECONDS
+        name, why = choose_algorithm(spec, expected if steps_bind else None, request.settings)
         reasons.append(f"Chose {name}, since {why}; --algo picks another.")
     name, algorithm = request.algorithm or find_algorithm(name)
     require_fit(name, algorithm, spec)
@@ -79,18 +83,30 @@ def plan(request: Request, simulator: Simulator) -> Plan:
                 "`gumption check` recommends a method and a budget for so slow a simulator."
             )
     if request.earlier:
-        require_same_spaces(request.earlier[1].spec, spec)
         settings = _inherited(request.earlier[1], algorithm, name, settings) | settings
         reasons.append(f"Starting from the policy in {request.earlier[0]}.")
 
     needs_copies = request.eval_episodes != 0 or settings.get("num_envs") != 1
-    single = backend == "python" and needs_copies and simulator.is_single()
+    single = (
+        backend == "python" and (needs_copies or bool(simulator.vector)) and simulator.is_single()
+    )
     if single:
         reasons.append(_single_instance(simulator, settings))
     problem = Problem(
         spec, expected, backend == "compiled", settings.get("num_envs"), bool(request.earlier)
     )
     agent = algorithm(**algorithm.defaults(problem) | settings)
+    if (
+        simulator.vector
+        and simulator.vector.idles
+        and agent.rollout_steps < SHORTEST_WITH_IDLE_STEPS
+    ):
+        if "rollout_steps" in settings:
+            raise InputError(
+                f"This vector environment spends a step on each reset, so rollout_steps must be "
+                f"at least {SHORTEST_WITH_IDLE_STEPS}. Leave it out."
+            )
+        agent = replace(agent, rollout_steps=SHORTEST_WITH_IDLE_STEPS)
     may_survey = request.eval_episodes != 0 and "history" not in settings and not agent.history
     reference, arguments = storable(simulator.recipe)
     record = Record(
@@ -144,8 +160,12 @@ def _inherited(
 
 def _single_instance(simulator: Simulator, settings: dict[str, Any]) -> str:
     cause = f"Only one instance of {simulator.recipe.name} can be had ({simulator.why_single})"
-    if settings.setdefault("num_envs", 1) != 1:
-        raise InputError(f"{cause}, so num_envs must be 1. Leave it out.")
+    lanes = 1
+    if simulator.vector:
+        lanes = simulator.vector.size
+        cause = f"{simulator.recipe.name} is one vector environment"
+    if settings.setdefault("num_envs", lanes) != lanes:
+        raise InputError(f"{cause}, so num_envs must be {lanes}. Leave it out.")
     return f"{cause}, so training and evaluation take turns on it."
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from gumption.api import options
 from gumption.api.algorithms import Algo, stored_agent
-from gumption.api.environments import require_same_spaces, stored_recipe
+from gumption.api.environments import stored_recipe
 from gumption.api.results import Run, supplied_again
 from gumption.api.wiring import OnReport, Wiring, say
 from gumption.core.clock import call_began
@@ -36,6 +36,7 @@ def resume(
     env_args: Mapping[str, Any] | None = None,
     algo: Algo | None = None,
     workers: int | None = None,
+    step_timeout: float | None = None,
     checkpoint_every: float | None = None,
     progress: bool = True,
     on_report: OnReport | None = None,
@@ -45,6 +46,7 @@ def resume(
     `env` and `algo` are needed only where the folder cannot supply them.
     """
     began, workers = call_began(), options.workers(workers)
+    timeout = options.step_timeout(step_timeout)
     wishes = options.steps(steps), options.time(time), options.stop_at(stop_at)
     env, env_args, algo = supplied_again(run, env, env_args, algo)
     folder = RunFolder(run)
@@ -63,13 +65,9 @@ def resume(
             say(f"{folder.path} has finished; --steps or --time takes it further.", progress)
             result = Result.from_json(finished)
         else:
-            with Simulator(recipe, workers, record.single_instance) as simulator:
-                require_same_spaces(record.spec, simulator.spec)
-                if recipe.is_instance and agent.num_envs > 1 and not simulator.natively_compiled:
-                    raise InputError(
-                        f"This run steps {agent.num_envs} environments, so one instance will not "
-                        "do. Give its class, or a function that builds one."
-                    )
+            with Simulator(recipe, workers, record.single_instance, timeout) as simulator:
+                simulator.expect(record.spec)
+                _require_lanes(simulator, agent.num_envs, was_vector="idle" in tensors)
                 deadline = None if record.time is None else Deadline(began, record.time - spent)
                 wiring = Wiring(record, agent, simulator, deadline, progress)
                 if facts["history"] == agent.history:
@@ -95,6 +93,20 @@ def resume(
         agent=agent,
         source=(env, recipe.arguments),
     )
+
+
+def _require_lanes(simulator: Simulator, lanes: int, was_vector: bool) -> None:
+    if was_vector != bool(simulator.vector) or (
+        simulator.vector and simulator.vector.size != lanes
+    ):
+        kind = f"a vector environment of {lanes} lanes" if was_vector else "no vector environment"
+        raise InputError(f"This run used {kind}. Give it the environment that it began with.")
+    shared = simulator.recipe.is_instance and not (simulator.natively_compiled or was_vector)
+    if shared and lanes > 1:
+        raise InputError(
+            f"This run steps {lanes} environments, so one instance will not do. Give its class, "
+            "or a function that builds one."
+        )
 
 
 def _with_new_budget(

@@ -41,6 +41,7 @@ def train(
     max_episode_steps: int | None = None,
     backend: str = "auto",
     workers: int | None = None,
+    step_timeout: float | None = None,
     eval_episodes: int | None = None,
     checkpoint_every: float = 60,
     progress: bool = True,
@@ -85,7 +86,8 @@ def train(
             "Give --out a folder of its own."
         )
 
-    with deferred_signals(), Simulator(recipe, options.workers(workers)) as simulator:
+    workers, timeout = options.workers(workers), options.step_timeout(step_timeout)
+    with deferred_signals(), Simulator(recipe, workers, step_timeout=timeout) as simulator:
         planned = plan(request, simulator)
         deadline = None if request.time is None else Deadline(began, request.time)
         wiring = Wiring(planned.record, planned.agent, simulator, deadline, progress)

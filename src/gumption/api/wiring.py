@@ -10,6 +10,7 @@ from gumption.core.errors import InputError, Stopped
 from gumption.core.protocols import Agent, PythonEnvs
 from gumption.envs.compiled import Batched
 from gumption.envs.simulator import Simulator
+from gumption.envs.vector import VectorLanes
 from gumption.report.progress import show_progress
 from gumption.report.summary import history_note
 from gumption.run.collector import MAX_ITERATIONS, Collector
@@ -26,6 +27,7 @@ from gumption.run.loop import Loop, Report
 from gumption.run.python_collector import PythonCollector
 from gumption.run.randomness import first_survey_seed
 from gumption.run.survey import survey
+from gumption.run.vector_collector import VectorCollector
 
 OnReport = Callable[[Report], None]
 
@@ -44,7 +46,11 @@ class Wiring:
         configure_jax()
         record, simulator = self.record, self.simulator
         self._lanes: PythonEnvs | None = None
-        if record.backend == "python":
+        if record.backend == "compiled":
+            compiled_form(simulator)
+        if simulator.vector:
+            self._lanes = VectorLanes(simulator.vector, together=False)
+        elif record.backend == "python":
             self._lanes = simulator.lanes(self.agent.num_envs)
         self._evaluator = (
             build_evaluator(simulator, self.agent) if record.eval_episodes != 0 else None
@@ -84,7 +90,9 @@ class Wiring:
             say(history_note(history), self.progress)
             self.loop = self._build_loop()
             self.loop.collector.start()
-        self.loop.judge.state = replace(judged, eval_steps=judged.eval_steps + steps)
+        self.loop.judge.state = replace(
+            judged, eval_steps=judged.eval_steps + steps, survey_steps=steps
+        )
         save(self.loop, folder)
         folder.write_record(self.record)
 
@@ -94,6 +102,8 @@ class Wiring:
         collector: Collector
         if self._lanes is None:
             collector = CompiledCollector(agent, compiled_form(simulator), record.seed, iterations)
+        elif isinstance(self._lanes, VectorLanes):
+            collector = VectorCollector(agent, self._lanes, record.seed, iterations)
         else:
             collector = PythonCollector(agent, self._lanes, record.spec, record.seed, iterations)
         rules = JudgeRules(

@@ -53,6 +53,8 @@ class Train:
     """Where the environment runs. auto is compiled if it can be."""
     workers: Number = None
     """Extra processes for environments. Left out, they start if steps are slow."""
+    step_timeout: Seconds = None
+    """The shortest wait after which an environment counts as hung; 0 is never. Default: 60."""
     eval_episodes: Number = None
     """Episodes for the final score; 0 evaluates nothing. Default: what the budget affords."""
     checkpoint_every: Seconds = None
@@ -89,6 +91,8 @@ class Resume:
     """Your own algorithm again, as file.py:Name."""
     workers: Number = None
     """Extra processes for environments. Left out, they start if steps are slow."""
+    step_timeout: Seconds = None
+    """The shortest wait after which an environment counts as hung; 0 is never. Default: 60."""
     checkpoint_every: Seconds = None
     """Time between checkpoints. Default: as before."""
     json: bool = False
@@ -124,6 +128,8 @@ class Eval:
     """Your own algorithm again, as file.py:Name."""
     workers: Number = None
     """Extra processes for environments. Left out, they start if steps are slow."""
+    step_timeout: Seconds = None
+    """The shortest wait after which an environment counts as hung; 0 is never. Default: 60."""
     json: bool = False
     """Print the result as one JSON object."""
 

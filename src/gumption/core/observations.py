@@ -1,5 +1,6 @@
 """Copies what environments return into batches, and refuses what cannot be learned from."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def write_features(spec: Spec, batch: Obs, row: int, obs: Any) -> None:
             raise wrong_shape(field, value.shape)
         if field.discrete:
             _require_option(field, value)
-        column[row] = value
+        column[row] = value if field.origin is None else value - field.origin
 
 
 def read_mask(spec: Spec, mask: Any, live: bool = True) -> np.ndarray:
@@ -47,11 +48,7 @@ def read_mask(spec: Spec, mask: Any, live: bool = True) -> np.ndarray:
     if isinstance(mask, tuple | list) and len(mask) and np.ndim(mask[0]):
         mask = np.concatenate([_numbers(part, "The action mask").ravel() for part in mask])
     legal = _numbers(mask, "The action mask").ravel() != 0
-    if legal.size != sum(options):
-        raise InputError(
-            f"The action mask has {legal.size} entries, but the action space {spec.action} "
-            f"needs {sum(options)}: one for every option of every discrete choice."
-        )
+    require_mask_size(spec, legal.size)
     start = 0
     for count in options:
         choice = legal[start : start + count]
@@ -61,6 +58,40 @@ def read_mask(spec: Spec, mask: Any, live: bool = True) -> np.ndarray:
                 raise InputError(NO_LEGAL_ACTION)
             choice[:] = True  # nothing is chosen here, but a value may be read
     return legal
+
+
+def require_mask_size(spec: Spec, size: int) -> None:
+    if size != (needed := sum(spec.actions.options)):
+        raise InputError(
+            f"The action mask has {size} entries, but the action space {spec.action} "
+            f"needs {needed}: one for every option of every discrete choice."
+        )
+
+
+def take_rows(batch: Obs, rows: np.ndarray) -> Obs:
+    legal = None if batch.legal is None else batch.legal[rows]
+    return Obs(tuple(column[rows] for column in batch.features), legal)
+
+
+def raw_features(spec: Spec, batch: Obs) -> list[np.ndarray]:
+    """Each field's column in the environment's own units."""
+    pairs = zip(spec.observation.fields, map(np.asarray, batch.features), strict=True)
+    return [column if field.origin is None else column + field.origin for field, column in pairs]
+
+
+def as_given(spec: Spec, batch: Obs, row: int) -> Any:
+    """One row, nested as the environment gives it."""
+    return spec.observation.assemble([column[row] for column in raw_features(spec, batch)])
+
+
+def numbers_in(info: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for key, value in info.items():
+        if isinstance(value, dict):
+            yield from numbers_in(value, f"{prefix}{key}.")
+        elif isinstance(value, int | float | np.generic | np.ndarray) and key != MASK_KEY:
+            number = np.asarray(value)
+            if number.size == 1 and number.dtype.kind in "biuf" and np.isfinite(number):
+                yield f"{prefix}{key}", float(number.item())
 
 
 def first_not_finite(spec: Spec, batch: Obs) -> tuple[int, str] | None:

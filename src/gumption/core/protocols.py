@@ -79,8 +79,8 @@ class Agent(ABC):
 class CompiledEnv(ABC):
     """One instance of an environment as pure JAX functions. It never resets itself.
 
-    Observations and actions are nested as their spaces are. For action masks, put an
-    `action_mask` key in a Dict observation.
+    Observations and actions are nested as their spaces are. For action masks, define
+    `action_mask`, or put a key of that name in a Dict observation.
     """
 
     observation_space: spaces.Space[Any]
@@ -97,11 +97,17 @@ class CompiledEnv(ABC):
     ) -> tuple[Tree, Tree, AnyArray, AnyArray, AnyArray]:
         """The next state and observation, the reward, `terminated` and `truncated`."""
 
+    def action_mask(self, state: Tree) -> AnyArray | None:
+        """A flag for each option that is legal in this state."""
+        return None
+
 
 class PythonEnvs(Protocol):
     """Lanes that are driven from Python. Results have one row for each lane asked for."""
 
     size: int
+    together: bool
+    """Whether a lane can be reset with a seed only along with all the others."""
 
     def reset(self, lanes: Sequence[int], seeds: Sequence[int]) -> Obs: ...
 

@@ -12,7 +12,7 @@ from gumption.core.errors import Stopped
 
 PATIENCE_SECONDS = 5.0
 # Nothing is recorded of a call into these until it returns, so one can be abandoned.
-_ABANDONABLE = ("gumption.envs.lanes", "gumption.envs.worker", "gumption.envs.recipes")
+_ABANDONABLE = tuple(f"gumption.envs.{name}" for name in ("lanes", "vector", "worker", "recipes"))
 
 
 class _Handler:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from gymnasium import spaces
 from gumption.core.errors import InputError
 
 MAX_NESTING = 16
+LARGE = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class Field:
     dtype: np.dtype[Any]
     low: np.ndarray
     high: np.ndarray
+    origin: np.ndarray | None = None
+    """What is taken off an observation before it is rounded to float32."""
 
     @cached_property
     def size(self) -> int:
@@ -40,7 +43,9 @@ class Field:
         """The type that observations of this field are kept in."""
         if self.discrete:
             return np.int32
-        return np.uint8 if self.dtype == np.uint8 and len(self.shape) > 1 else np.float32
+        return (
+            np.uint8 if self.dtype in (np.uint8, np.bool_) and len(self.shape) > 1 else np.float32
+        )
 
     def offers(self, value: np.ndarray) -> bool:
         """Whether each element is one of a discrete field's options."""
@@ -59,16 +64,32 @@ class Field:
 
 
 class Space:
-    """An observation or action space. `description` is JSON, and says all there is to know."""
+    """An observation or action space. `description` is JSON, and says what it holds."""
 
-    def __init__(self, name: str, description: dict[str, Any]) -> None:
-        self.name = name
-        self.description = description
-        self.fields = tuple(_fields(description, name, ()))
+    def __init__(
+        self, name: str, description: dict[str, Any], origins: Mapping[str, Any] | None = None
+    ) -> None:
+        self.name, self.description, self.origins = name, description, dict(origins or {})
+        self.fields = tuple(
+            replace(field, origin=np.array(self.origins[field.name]))
+            if field.name in self.origins
+            else field
+            for field in _fields(description, name, ())
+        )
 
     @classmethod
     def of(cls, name: str, space: spaces.Space[Any]) -> "Space":
         return cls(name, _describe(space, name, depth=0))
+
+    def measured_from(self, obs: Any) -> "Space":
+        """With large 64-bit values measured from these: float32 would blur a timestamp."""
+        origins: dict[str, Any] = {}
+        for field in self.fields:
+            value = np.asarray(field.find(obs))
+            if not field.discrete and value.itemsize == 8:
+                large = np.isfinite(value) & (np.abs(value) > LARGE)
+                origins |= {field.name: np.where(large, value, 0.0).tolist()} if large.any() else {}
+        return Space(self.name, self.description, origins)
 
     def assemble(self, leaves: Sequence[Any]) -> Any:
         """Nest one value per field as the space does."""

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from gumption.core.actions import ActionCodec
+from gumption.core.errors import InputError
 from gumption.core.spaces import Space
 
 
@@ -21,6 +22,7 @@ class Spec:
     def to_json(self) -> dict[str, Any]:
         return {
             "observation": self.observation.description,
+            "origins": self.observation.origins,
             "action": self.action.description,
             "masked": self.masked,
         }
@@ -28,7 +30,7 @@ class Spec:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Spec":
         return cls(
-            Space("observation", stored["observation"]),
+            Space("observation", stored["observation"], stored["origins"]),
             Space("action", stored["action"]),
             stored["masked"],
         )
@@ -52,3 +54,17 @@ class Problem:
         size = 1 << (size.bit_length() - 1)
         lanes = self.num_envs or max(1, min(lanes, size // max(8, steps // 8)))
         return lanes, max(8, size // lanes)
+
+
+def require_same_spaces(stored: Spec, found: Spec) -> None:
+    for then, now in ((stored.observation, found.observation), (stored.action, found.action)):
+        if then != now:
+            raise InputError(
+                f"The environment's {now.name} space has changed: the run has {then}, and it is "
+                f"now {now}. Use the environment as it was, or train again."
+            )
+    if stored.masked != found.masked:
+        raise InputError(
+            f"The environment {'now gives' if found.masked else 'no longer gives'} action masks. "
+            "Use the environment as it was, or train again."
+        )

@@ -1,6 +1,7 @@
 """Runs a `CompiledEnv` as a batch: inside compiled code, or driven from Python."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,14 @@ import numpy as np
 from jaxtyping import Array
 
 from gumption.core.errors import InputError, LaneFault
-from gumption.core.observations import NO_LEGAL_ACTION, mask_field, not_finite, wrong_shape
+from gumption.core.observations import (
+    NO_LEGAL_ACTION,
+    as_given,
+    mask_field,
+    not_finite,
+    require_mask_size,
+    wrong_shape,
+)
 from gumption.core.protocols import RANDOM_ENGINE, CompiledEnv
 from gumption.core.records import Action, Obs, Outcome, Tree
 from gumption.core.spaces import Space
@@ -33,11 +41,11 @@ class Batched:
 
     def __init__(self, env: CompiledEnv, limit: int | None) -> None:
         self.env, self.limit = env, limit
-        spec = Spec(
+        self.spec = Spec(
             Space.of("observation", env.observation_space), Space.of("action", env.action_space)
         )
-        masked = bool(spec.actions.options) and mask_field(spec) is not None
-        self.spec = Spec(spec.observation, spec.action, masked)
+        _, obs = jax.eval_shape(lambda: self._reset(jax.random.key(0, impl=RANDOM_ENGINE)))
+        self.spec = replace(self.spec, masked=obs.legal is not None)
 
     def reset(self, keys: Array) -> tuple[LaneStates, Obs]:
         state, obs = jax.vmap(self._reset)(keys)
@@ -47,6 +55,7 @@ class Batched:
         pairs = zip(self.spec.action.fields, self.spec.actions.leaves(action, jnp), strict=True)
         leaves = [leaf.astype(jax.dtypes.canonicalize_dtype(field.dtype)) for field, leaf in pairs]
         state, outcome = jax.vmap(self._step)(states.env, self.spec.action.assemble(leaves), keys)
+        state = jax.tree.map(_like, state, states.env)
         elapsed = states.elapsed + 1
         if self.limit is not None:
             outcome = outcome._replace(truncated=outcome.truncated | (elapsed >= self.limit))
@@ -74,7 +83,7 @@ class Batched:
 
     def _reset(self, key: Array) -> tuple[Tree, Obs]:
         state, obs = _unpack(self.env.reset(key), "reset", "state", "obs")
-        return _as_arrays(state), self._read(obs)
+        return _as_arrays(state), self._read(obs, state)
 
     def _step(self, state: Tree, action: Tree, key: Array) -> tuple[Tree, Outcome]:
         names = ("state", "obs", "reward", "terminated", "truncated")
@@ -83,23 +92,39 @@ class Batched:
             raise InputError("The reward, terminated and truncated must each be one number.")
         reward, terminated, truncated = (jnp.reshape(jnp.asarray(x), ()) for x in scalars)
         flags = terminated.astype(bool), truncated.astype(bool)
-        return _as_arrays(state), Outcome(self._read(obs), reward.astype(jnp.float32), *flags)
+        return _as_arrays(state), Outcome(
+            self._read(obs, state), reward.astype(jnp.float32), *flags
+        )
 
-    def _read(self, obs: Tree) -> Obs:
+    def _read(self, obs: Tree, state: Tree) -> Obs:
         features = []
         for field in self.spec.observation.fields:
             value = jnp.asarray(field.find(obs))
             if value.shape != field.shape:
                 raise wrong_shape(field, value.shape)
             features.append(value.astype(field.storage))
-        mask = mask_field(self.spec) if self.spec.masked else None
-        return Obs(tuple(features), mask and jnp.asarray(mask.find(obs)).ravel() != 0)
+        holder, options = mask_field(self.spec), sum(self.spec.actions.options)
+        mask = holder.find(obs) if holder else self.env.action_mask(state)
+        if mask is None or not options:
+            return Obs(tuple(features))
+        require_mask_size(self.spec, jnp.size(mask))
+        return Obs(tuple(features), jnp.asarray(mask).ravel() != 0)
 
 
 def _unpack(result: Any, method: str, *names: str) -> tuple[Any, ...]:
     if not isinstance(result, tuple) or len(result) != len(names):
         raise InputError(f"A compiled environment's `{method}` must return ({', '.join(names)}).")
     return result
+
+
+def _like(new: Array, old: Array) -> Array:
+    """A part of the state in the form that `reset` gave it, as a compiled loop requires."""
+    if new.size != old.size:
+        raise InputError(
+            f"Part of the state has shape {old.shape[1:]} after `reset` and {new.shape[1:]} after "
+            "`step`. A compiled environment's state must keep its shapes."
+        )
+    return new.reshape(old.shape)
 
 
 def _as_arrays(state: Tree) -> Tree:
@@ -109,6 +134,8 @@ def _as_arrays(state: Tree) -> Tree:
 
 class CompiledLanes:
     """A compiled environment behind the `PythonEnvs` protocol. One seed fixes an episode."""
+
+    together = False
 
     def __init__(self, batched: Batched, size: int) -> None:
         self.size = size
@@ -141,9 +168,7 @@ class CompiledLanes:
         return self._rows(lanes, outcome, faults)
 
     def observations(self, lanes: Sequence[int]) -> list[Any]:
-        columns = [np.asarray(column) for column in self._latest.features]
-        space = self._batched.spec.observation
-        return [space.assemble([column[lane] for column in columns]) for lane in lanes]
+        return [as_given(self._batched.spec, self._latest, lane) for lane in lanes]
 
     def infos(self, lanes: Sequence[int]) -> list[dict[str, float]]:
         return [{} for _ in lanes]

@@ -1,7 +1,7 @@
 """Gymnasium environments in this process, stepped as a batch and checked as they go."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,14 @@ from gumption.core.observations import (
     first_not_finite,
     mask_field,
     not_finite,
+    numbers_in,
     read_mask,
     write_features,
 )
 from gumption.core.records import Action, Obs, Outcome
 from gumption.core.spaces import Space
 from gumption.core.spec import Spec
+from gumption.envs.global_random import OwnGenerators
 
 OLD_API = (
     "{} as in the old Gym API. Gymnasium's `reset(seed=...)` returns (obs, info) and its `step` "
@@ -35,10 +37,10 @@ def read_spec(env: Any) -> Spec:
     if not sum(field.size for field in spec.observation.fields):
         raise InputError("The observation space is empty. Use Discrete(1) if nothing is seen.")
     chooses = bool(spec.actions.options)
-    obs, info = _reset(env, seed=0)
+    obs, info = OwnGenerators().call(_reset, env, 0, seed=0)
     masked = chooses and _find_mask(spec, env, obs, info) is not None
-    spec = Spec(spec.observation, spec.action, masked)
     write_features(spec, empty_obs(spec, 1), 0, obs)
+    spec = Spec(spec.observation.measured_from(obs), spec.action, masked)
     if masked:
         read_mask(spec, _find_mask(spec, env, obs, info))
     return spec
@@ -47,15 +49,18 @@ def read_spec(env: Any) -> Spec:
 class LocalLanes:
     """Each lane's environment is built when the lane is first reset."""
 
+    together = False
+
     def __init__(self, make: Callable[[], Any], spec: Spec, size: int) -> None:
         self.size = size
         self._make, self._spec = make, spec
         self._envs: dict[int, Any] = {}
+        self._generators: dict[int, OwnGenerators] = {}
         self._latest: dict[int, tuple[Any, Any]] = {}
 
     def open(self, lane: int) -> Any:
         if lane not in self._envs:
-            self._envs[lane] = self._make()
+            self._envs[lane], self._generators[lane] = self._make(), OwnGenerators()
         return self._envs[lane]
 
     def release(self, lane: int) -> None:
@@ -67,7 +72,11 @@ class LocalLanes:
         try:
             for row, (lane, seed) in enumerate(zip(lanes, seeds, strict=True)):
                 env = self.open(lane)
-                obs, info = self._latest[lane] = _reset(env, seed)
+                own = self._generators[lane]
+                started = (
+                    own.call(_reset, env, seed, seed=seed) if own.needed else _reset(env, seed)
+                )
+                obs, info = self._latest[lane] = started
                 self._write(batch, row, env, obs, info, live=True)
         except InputError as error:
             raise LaneFault(lane, str(error)) from None
@@ -79,8 +88,8 @@ class LocalLanes:
         rewards, terminations, truncations = [], [], []
         try:
             for row, decoded in enumerate(actions):
-                env = self._envs[lanes[row]]
-                result = env.step(decoded)
+                env, own = self._envs[lanes[row]], self._generators[lanes[row]]
+                result = own.call(env.step, decoded) if own.needed else env.step(decoded)
                 if type(result) is not tuple or len(result) != 5:
                     _require_five(result)
                 obs, reward, terminated, truncated, info = result
@@ -107,7 +116,7 @@ class LocalLanes:
         return [self._latest[lane][0] for lane in lanes]
 
     def infos(self, lanes: Sequence[int]) -> list[dict[str, float]]:
-        return [dict(_numbers_in(self._latest[lane][1] or {})) for lane in lanes]
+        return [dict(numbers_in(self._latest[lane][1] or {})) for lane in lanes]
 
     def close(self) -> None:
         for lane in list(self._envs):
@@ -157,16 +166,6 @@ def _one_number(reward: Any) -> float:
             f"The reward must be one number, not {reward!r:.80}. Add several up with weights."
         )
     return float(array.item())
-
-
-def _numbers_in(info: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
-    for key, value in info.items():
-        if isinstance(value, dict):
-            yield from _numbers_in(value, f"{prefix}{key}.")
-        elif isinstance(value, int | float | np.generic | np.ndarray) and key != MASK_KEY:
-            number = np.asarray(value)
-            if number.size == 1 and number.dtype.kind in "biuf" and np.isfinite(number):
-                yield f"{prefix}{key}", float(number.item())
 
 
 def _find_mask(spec: Spec, env: Any, obs: Any, info: dict[str, Any]) -> Any:

@@ -15,6 +15,7 @@ import numpy as np
 from gumption.core.records import Action, Obs, Outcome
 from gumption.core.spec import Spec
 from gumption.envs.lanes import LocalLanes
+from gumption.envs.watchdog import Watchdog
 from gumption.envs.worker import Worker
 
 # A round trip to a worker costs about a third of this.
@@ -51,6 +52,8 @@ def usable_cores() -> int:
 class LanePool:
     """This process keeps a share of the lanes. With `workers` None, the timer decides."""
 
+    together = False
+
     def __init__(
         self,
         local: LocalLanes,
@@ -58,7 +61,9 @@ class LanePool:
         spec: Spec,
         timer: StepTimer,
         workers: int | None,
+        watchdog: Watchdog,
     ) -> None:
+        self._guard = watchdog.guard
         self.size = local.size
         self._local, self._make, self._spec, self._timer = local, make, spec, timer
         self._automatic = workers is None
@@ -79,17 +84,17 @@ class LanePool:
                 self._moved[lane] = self._homes.pop(lane)
                 self._local.release(lane)
         if not self._moved:
-            return self._local.reset(lanes, seeds)
-        parts, order = self._spread("reset", lanes, seeds)
+            return self._guard("reset", len(lanes), self._local.reset, lanes, seeds)
+        parts, order = self._guard("reset", len(lanes), self._spread, "reset", lanes, seeds)
         return _join_obs(parts, order)
 
     def step(self, lanes: Sequence[int], action: Action | list[Any]) -> Outcome:
         if not self._moved:
             start = time.perf_counter()
-            outcome = self._local.step(lanes, action)
+            outcome = self._guard("step", len(lanes), self._local.step, lanes, action)
             self._timer.add(len(lanes), time.perf_counter() - start)
             return outcome
-        parts, order = self._spread("step", lanes, action)
+        parts, order = self._guard("step", len(lanes), self._spread, "step", lanes, action)
         observations, *columns = zip(*parts, strict=True)
         return Outcome(_join_obs(observations, order), *(_join(part, order) for part in columns))
 
@@ -109,7 +114,7 @@ class LanePool:
             for share in shares:
                 self._workers.append(Worker(self._make, self._spec, share.tolist()))
             for worker in self._workers:
-                worker.receive()
+                self._guard("__init__", len(worker.lanes), worker.receive)
         except Exception:
             # Not every environment can be built in another process; all can stay here.
             self._close_workers()

@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator
+from gymnasium.vector import VectorEnv
 
 from gumption.core.errors import InputError, suggest
 from gumption.core.protocols import CompiledEnv
@@ -43,7 +44,11 @@ class Recipe:
         if isinstance(self.target, EnvSpec):
             entry = self.target.entry_point
             return load_env_creator(entry) if isinstance(entry, str) else entry
-        return load_from_file(*self.target) if isinstance(self.target, tuple) else self.target
+        return (
+            _adapted(load_from_file(*self.target))
+            if isinstance(self.target, tuple)
+            else self.target
+        )
 
     def __call__(self) -> Any:
         try:
@@ -62,11 +67,11 @@ class Recipe:
             unchecked = replace(self.target, order_enforce=False, disable_env_checker=True)
             return gymnasium.make(unchecked, self.max_episode_steps, **self.arguments)
         _check_arguments(self.name, self.creator, self.arguments)
-        return self._limited(self.creator(**self.arguments))
+        return self._limited(_adapted(self.creator(**self.arguments)))
 
     def _limited(self, env: Any) -> Any:
-        if isinstance(env, gymnasium.vector.VectorEnv):
-            raise InputError(f"{self.name} is a vector environment. Give a single one.")
+        if isinstance(env, VectorEnv) and self.max_episode_steps is not None:
+            raise InputError(f"{self.name} is a vector environment: set its time limit inside it.")
         if not _is_environment(env):
             raise InputError(_not_an_environment(self.name, env))
         for space in ("observation_space", "action_space"):
@@ -81,16 +86,19 @@ def find_recipe(
     env: Any, arguments: Mapping[str, Any] | None = None, max_episode_steps: int | None = None
 ) -> Recipe:
     """`env` is an id, `module:Id`, `file.py:Name`, a class, a function or an instance."""
-    target, reference = env, reference_to(env)
-    name = getattr(env, "__name__", type(env).__name__)
+    target, reference = _adapted(env), reference_to(env)
+    named = env[0] if isinstance(env, tuple) and env else env
+    name = getattr(named, "__name__", type(named).__name__)
+    if isinstance(target, tuple):
+        raise InputError(_not_an_environment("The argument", env))
     if isinstance(env, str | Path):
         name = reference = str(env)
         if file := split_file_reference(name):
             target, name, reference = file, file[1], f"{file[0]}:{file[1]}"
         else:
             target, name = _look_up(name), name.rpartition(":")[2]
-    elif isinstance(env, gymnasium.Env):
-        name = env.spec.id if env.spec else type(env.unwrapped).__name__
+    elif isinstance(env, gymnasium.Env | VectorEnv):
+        name = env.spec.id if isinstance(env.spec, EnvSpec) else type(env.unwrapped).__name__
     return Recipe(name, reference, target, dict(arguments or {}), max_episode_steps)
 
 
@@ -130,7 +138,18 @@ def _import(name: str) -> Any:
 
 
 def _is_environment(thing: Any) -> bool:
-    return isinstance(thing, gymnasium.Env | CompiledEnv)
+    return isinstance(thing, gymnasium.Env | VectorEnv | CompiledEnv)
+
+
+def _adapted(thing: Any) -> Any:
+    """A gymnax environment, alone or with its parameters, or a Pgx one, as a `CompiledEnv`."""
+    parts = thing if isinstance(thing, tuple) and len(thing) == 2 else (thing,)
+    packages = {base.__module__.partition(".")[0] for base in type(parts[0]).__mro__}
+    if not packages & {"gymnax", "pgx"} or _is_environment(thing):
+        return thing
+    from gumption.envs import foreign  # not above, since workers must not import JAX
+
+    return foreign.Gymnax(*parts) if "gymnax" in packages else foreign.Pgx(thing)
 
 
 def _not_an_environment(name: str, thing: Any) -> str:

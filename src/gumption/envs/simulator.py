@@ -5,45 +5,55 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
 
 from gumption.core.protocols import CompiledEnv, PythonEnvs
+from gumption.core.spec import Spec, require_same_spaces
 from gumption.envs.compiled import Batched, CompiledLanes
 from gumption.envs.lanes import LocalLanes, read_spec
 from gumption.envs.pool import LanePool, StepTimer
 from gumption.envs.recipes import Recipe
 from gumption.envs.twins import twin_of
+from gumption.envs.vector import VectorEnvs, VectorLanes
+from gumption.envs.watchdog import DEFAULT_SECONDS, Watchdog
 
 
 class Simulator(contextlib.ExitStack):
     """Leaving it closes every environment that it built."""
 
-    def __init__(self, recipe: Recipe, workers: int | None = None, single: bool = False) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        workers: int | None = None,
+        single: bool = False,
+        step_timeout: float | None = None,
+    ) -> None:
         super().__init__()
-        self.recipe = recipe
-        self._workers = workers
+        self.recipe, self._workers, self._step_timeout = recipe, workers, step_timeout
         self._timer = StepTimer()
+        self._watchdog = Watchdog(DEFAULT_SECONDS if step_timeout is None else step_timeout)
         self._single: bool | None = recipe.is_instance or single or None
         self.why_single = "it was given ready-made"
         self._only_lane: PythonEnvs | None = None
-        first = recipe()
+        self.compiled: Batched | None = None
+        """The environment itself if it is compiled, or else its twin if it has one."""
+        self.vector: VectorEnvs | None = None
+        self.limit: int | None = None
+        first = self._watchdog.guard("__init__", 1, recipe)
         self.natively_compiled = isinstance(first, CompiledEnv)
         self._spares: list[Any] = [] if self.natively_compiled else [first]
         self.callback(self._close_spares)
-        self.compiled: Batched | None = None
-        """The environment itself if it is compiled, or else its twin if it has one."""
-        if self.natively_compiled:
-            self.limit = recipe.max_episode_steps or first.max_episode_steps
-            self.compiled = Batched(first, self.limit)
-            self.spec, self._single = self.compiled.spec, False
-            return
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self.spec = read_spec(first)
+            self.spec = self._open(first)
             on_failure.pop_all()
-        self.limit = _declared_limit(first)
-        registered = isinstance(recipe.target, EnvSpec) and not recipe.arguments
-        if registered and (twin := twin_of(recipe.target)):
-            self.compiled = Batched(twin, self.limit)
+
+    def expect(self, stored: Spec) -> None:
+        """Read observations as a run did. Call it before asking for lanes."""
+        require_same_spaces(stored, self.spec)
+        self.spec = stored
+        if self.vector:
+            self.vector.spec = stored
 
     def is_single(self) -> bool:
         """Whether only one instance can exist. Finds out by trying to build a second."""
@@ -62,21 +72,40 @@ class Simulator(contextlib.ExitStack):
         if self.natively_compiled:
             assert self.compiled is not None
             return CompiledLanes(self.compiled, count)
+        if self.vector:
+            return VectorLanes(self.vector, together=True)
         if self._only_lane is not None:
             return self._only_lane
         local = LocalLanes(self._take, self.spec, 1 if self._single else count)
-        pool = LanePool(local, self.recipe, self.spec, self._timer, self._workers)
+        pool = LanePool(local, self.recipe, self.spec, self._timer, self._workers, self._watchdog)
         if not self.recipe.is_instance:  # the user's own instance stays open
             self.callback(pool.close)
         if self._single:
             self._only_lane = pool
+            self._watchdog.seconds = self._step_timeout or 0  # a rig may be waiting for a person
         return pool
 
     def first_lane(self) -> PythonEnvs:
         """The instance that is already built, on loan until `lanes` are first used."""
-        if self.natively_compiled:
+        if self.natively_compiled or self.vector:
             return self.lanes(1)
-        return LocalLanes(lambda: self._spares[0], self.spec, 1)
+        local = LocalLanes(lambda: self._spares[0], self.spec, 1)
+        return LanePool(local, self.recipe, self.spec, StepTimer(), 0, self._watchdog)
+
+    def _open(self, first: Any) -> Spec:
+        if isinstance(first, CompiledEnv):
+            self.limit = self.recipe.max_episode_steps or first.max_episode_steps
+            self.compiled, self._single = Batched(first, self.limit), False
+            return self.compiled.spec
+        self.enter_context(self._watchdog.watching())
+        if isinstance(first, VectorEnv):
+            self.vector, self._single = VectorEnvs(first, self._watchdog), True
+            self.limit = first.spec.max_episode_steps if isinstance(first.spec, EnvSpec) else None
+            return self.vector.spec
+        self.limit, target = _declared_limit(first), self.recipe.target
+        if isinstance(target, EnvSpec) and not self.recipe.arguments and (twin := twin_of(target)):
+            self.compiled = Batched(twin, self.limit)
+        return self._watchdog.guard("reset", 1, read_spec, first)
 
     def _take(self) -> Any:
         return self._spares.pop(0) if self._spares else self.recipe()

@@ -7,8 +7,11 @@ run the user's script again in every worker.
 import contextlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,6 +21,7 @@ import cloudpickle
 from gumption.core.errors import GumptionError
 from gumption.core.spec import Spec
 from gumption.envs.lanes import LocalLanes
+from gumption.envs.watchdog import Hung
 
 
 class Worker:
@@ -27,7 +31,12 @@ class Worker:
         self.lanes = lanes
         recipe = cloudpickle.dumps((make, spec, lanes))
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.serve()"],
+            [
+                sys.executable,
+                "-P",
+                "-c",
+                f"import {__name__} as worker; worker.serve({os.getpid()})",
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -37,6 +46,10 @@ class Worker:
         self._requests, self._replies = self._process.stdin, self._process.stdout
         self.send(recipe)
 
+    def __str__(self) -> str:
+        lanes = f"lanes {self.lanes[0]} to {self.lanes[-1]}"
+        return f"The worker for {lanes} (process {self._process.pid})"
+
     def send(self, message: Any) -> None:
         with contextlib.suppress(BrokenPipeError):  # `receive` says what became of it
             self._requests.write(pickle.dumps(message))
@@ -45,10 +58,12 @@ class Worker:
     def receive(self) -> Any:
         try:
             reply = pickle.load(self._replies)
+        except Hung as hung:
+            hung.culprit = str(self)
+            raise
         except (EOFError, pickle.UnpicklingError):
             raise GumptionError(
-                f"The worker for lanes {self.lanes[0]} to {self.lanes[-1]} (process "
-                f"{self._process.pid}) died with exit status {self._process.wait()}. "
+                f"{self} died with exit status {self._process.wait()}. "
                 "The environment probably crashed; --workers 0 runs it in the main process."
             ) from None
         if isinstance(reply, Exception):
@@ -59,14 +74,15 @@ class Worker:
         with contextlib.suppress(BrokenPipeError):
             self._requests.close()
         self._replies.close()
-        try:
+        with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=2)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)  # with whatever its environments started
+        self._process.wait()
 
 
-def serve() -> None:
+def serve(parent: int) -> None:
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # The environment may print or read, and must not reach the pipes.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -86,6 +102,14 @@ def serve() -> None:
             replies.flush()
     if envs is not None:
         envs.close()
+
+
+def _end_with(parent: int) -> None:
+    """For when the parent is killed while a step hangs, and so its closed pipe goes unread."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    time.sleep(2)  # for an orderly close
+    os.killpg(0, signal.SIGKILL)
 
 
 def _build(recipe: bytes) -> LocalLanes:

@@ -82,6 +82,7 @@ class Replay(NamedTuple):
         window = (row[:, None] + jnp.arange(n_steps)) % rows
         following = (window + 1) % rows
         cut = (following == self.cursor) | steps.first[following, lane[:, None]]
+        cut |= steps.truncated[window, lane[:, None]]
         reward, discount, last = n_step_returns(
             steps.reward[window, lane[:, None]], steps.terminated[window, lane[:, None]], cut, gamma
         )

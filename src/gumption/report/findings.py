@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from gumption.core.observations import raw_features
 from gumption.core.records import Transition
 from gumption.core.spec import Spec
 from gumption.report.wording import count, number
@@ -97,9 +98,8 @@ def about_rewards(steps: Transition, limit: int | None) -> Iterator[Finding]:
 def about_observations(spec: Spec, steps: Transition) -> Iterator[Finding]:
     found: dict[str, list[str]] = {"scale": [], "bounds": []}
     varies = False
-    for field, seen, then in zip(
-        spec.observation.fields, steps.obs.features, steps.next_obs.features, strict=True
-    ):
+    columns = raw_features(spec, steps.obs), raw_features(spec, steps.next_obs)
+    for field, seen, then in zip(spec.observation.fields, *columns, strict=True):
         values = np.concatenate([seen, then]).astype(float)
         varies |= bool(np.ptp(values, axis=0).any())
         if field.discrete:

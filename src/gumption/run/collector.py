@@ -1,6 +1,8 @@
 """What both collectors share: the training state, and how an agent is asked to act and learn."""
 
+import contextlib
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -162,7 +164,10 @@ class Collector(ABC):
 
 
 def _require_memory(needed: int) -> None:
-    if needed > (memory := psutil.virtual_memory().total):
+    memory = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError):  # a container may allow less
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if needed > memory:
         raise InputError(
             f"These settings need about {needed / 1e9:,.1f} GB of memory, and this machine has "
             f"{memory / 1e9:,.1f} GB. Lower replay_size, num_envs, rollout_steps or hidden."

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from gumption.core.errors import InputError, LaneFault
-from gumption.core.observations import empty_obs
+from gumption.core.observations import empty_obs, take_rows
 from gumption.core.protocols import PythonEnvs
 from gumption.core.records import Action, Obs, Outcome, Tree
 from gumption.core.signals import stop_if_signalled
@@ -119,6 +119,8 @@ class Evaluator:
         constant = True
         while True:
             stop_if_signalled()
+            if self.envs.together:
+                free = [] if (playing >= 0).any() else list(range(size))
             if free := free[: episodes - begun]:
                 playing[free] = range(begun, begun + len(free))
                 begun += len(free)
@@ -139,7 +141,7 @@ class Evaluator:
             outcome = self.envs.step(lanes.tolist(), action)
             self.steps += len(lanes)
             if watch:
-                watch(Move(lanes, current, jax.tree.map(lambda x: x[lanes], obs), action, outcome))  # noqa: B023
+                watch(Move(lanes, current, take_rows(obs, lanes), action, outcome))
             _set_rows(columns, lanes, outcome.obs)
             returns[current] += outcome.reward
             lengths[current] += 1

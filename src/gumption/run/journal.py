@@ -55,21 +55,25 @@ class Journal:
         steps = zip(*(tensors[name] for name in _COLUMNS), strict=True)
         self._steps = [(c.tobytes(), v.tobytes(), r.tobytes()) for c, v, r in steps]
 
-    def replay(self, envs: PythonEnvs, lane: int, expected: Obs) -> bool:
+    def replay(self, envs: PythonEnvs, lane: int, expected: Obs, ends: bool) -> bool:
         """Play a lane's episode again. Says whether all went as it did before."""
         length, row = self._now - self._starts[lane], slice(lane, lane + 1)
         if length > len(self._steps):
             return False
         obs = envs.reset([lane], [training_seed(self._seed, lane, self._episodes[lane])])
+        ended = False
         for choices, values, rewards in zip(*self._columns(self._steps[-length:]), strict=True):
+            if ended:
+                return False
             stop_if_signalled()
             obs, reward, terminated, truncated = envs.step(
                 [lane], Action(choices[row], values[row])
             )
-            if terminated[0] or truncated[0] or np.float32(reward[0]) != rewards[lane]:
+            ended = terminated[0] or truncated[0]
+            if np.float32(reward[0]) != rewards[lane]:
                 return False
         pairs = zip(jax.tree.leaves(obs), jax.tree.leaves(expected), strict=True)
-        return all(np.array_equal(now, then[row]) for now, then in pairs)
+        return (ends or not ended) and all(np.array_equal(now, then[row]) for now, then in pairs)
 
     def _columns(self, steps: list[tuple[bytes, bytes, bytes]]) -> list[np.ndarray]:
         layout, batch = self._spec.actions, (len(steps), len(self._starts))

@@ -30,6 +30,8 @@ class JudgeState:
     """Plain data, stored with a checkpoint."""
 
     eval_steps: int = 0
+    survey_steps: int = 0
+    """Those of them that were random play before training."""
     checked_at: int = 0
     best_at: int = 0
     best_returns: list[float] = field(default_factory=list)
@@ -84,7 +86,7 @@ class Judge:
         cost = self._check_episodes(budget) * self._length()
         waited = steps - state.checked_at >= budget / MOST_CHECKS
         spare = self._selection_allowance(budget) - cost
-        return waited and state.eval_steps + cost <= spare * steps / budget
+        return waited and state.eval_steps - state.survey_steps + cost <= spare * steps / budget
 
     def check(self, policy: Tree, steps: int, budget: float) -> float | None:
         """Keep the policy unless an earlier one did better. Gives its mean return."""
@@ -182,7 +184,8 @@ class Judge:
 
     def _selection_allowance(self, budget: float) -> float:
         # Beside a compiled step of training, a step of evaluation is dear.
-        return self._allowance(budget) * (0.3 if self.rules.compiled else 0.6)
+        share = 0.3 if self.rules.compiled else 0.6
+        return share * (self._allowance(budget) - self.state.survey_steps)
 
     def _check_episodes(self, budget: float) -> int:
         count = _within(5, 20, self._selection_allowance(budget) / (8 * self._length()))

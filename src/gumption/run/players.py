@@ -67,8 +67,8 @@ class RulePlayer:
         self._source, self._spec, self._envs = rule, spec, envs
 
     def begin(self, lanes: list[int], seeds: np.ndarray) -> None:
-        self._rule: Any = self._source() if inspect.isclass(self._source) else self._source
-        self._wants_mask = "mask" in inspect.signature(self._rule).parameters
+        rule: Any = self._source() if inspect.isclass(self._source) else self._source
+        self._rule, self._wants_mask = rule, "mask" in inspect.signature(rule).parameters
 
     def decide(self, lanes: np.ndarray, obs: Obs) -> list[Any]:
         (seen,) = self._envs.observations([0])

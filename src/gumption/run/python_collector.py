@@ -105,16 +105,20 @@ class PythonCollector(Collector):
         obs, first, _ = self._now
         jax.tree.map(np.copyto, (obs, first, self._steps), (host["obs"], host["first"], steps))
         self._journal.restore(tensors)
-        lost = [
-            lane
-            for lane in self._lanes
-            if not first[lane] and not self._journal.replay(self._envs, lane, obs)
-        ]
-        # An episode that cannot be rebuilt ends here, as if by a time limit.
-        first[lost] = True
-        if self._cursor:
-            self._steps.truncated[self._cursor - 1, lost] = True
+        # With no episode open, one that has ended still shows whether seeds repeat.
+        rebuilt = (~first).nonzero()[0].tolist() or self._lanes[: bool(self.steps)]
+        lost = [lane for lane in rebuilt if not self._rebuild(lane)]
+        self._abandon(lost)
         return not lost
+
+    def _rebuild(self, lane: int) -> bool:
+        return self._journal.replay(self._envs, lane, self._now.obs, self._now.first[lane])
+
+    def _abandon(self, lanes: list[int]) -> None:
+        """End their episodes here, as if by a time limit."""
+        self._now.first[lanes] = True
+        if self._cursor:
+            self._steps.truncated[self._cursor - 1, lanes] = True
 
     def _host_state(self) -> dict[str, Tree]:
         return {

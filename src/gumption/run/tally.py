@@ -24,15 +24,20 @@ class Tally(NamedTuple):
 
     def add(self, steps: Transition, metrics: Metrics) -> "Tally":
         time = jnp.arange(len(steps.reward))[:, None]
+        # A step that follows an end but begins nothing is a stand-in, and part of no episode.
+        after_end = jnp.concatenate([self.open_episodes[1:] == 0, steps.ended[:-1]])
+        real = steps.first | ~after_end
         last_end = jnp.max(jnp.where(steps.ended, time, -1), axis=0)
-        gains = jnp.stack([steps.reward, jnp.ones_like(steps.reward)])
+        gains = jnp.stack([steps.reward, jnp.ones_like(steps.reward)]) * real
         # An episode that was abandoned between two rollouts is not counted.
         before = jnp.where(steps.first[0], 0.0, self.open_episodes)
         closed = jnp.where(time <= last_end, gains, 0.0).sum(1) + (last_end >= 0) * before
         still_open = jnp.where(time > last_end, gains, 0.0).sum(1) + (last_end < 0) * before
         updates = metrics.get("updates", 1)
         weighted = [updates * metrics[name] for name in metric_names(metrics)]
-        added: Array = jnp.array([steps.ended.sum(), *closed.sum(1), updates, *weighted], float)
+        added: Array = jnp.array(
+            [(steps.ended & real).sum(), *closed.sum(1), updates, *weighted], float
+        )
         return Tally(still_open, self.sums + added.astype(jnp.float32))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gumption.core.observations import raw_features
 from gumption.core.protocols import PythonEnvs
 from gumption.core.records import Action
 from gumption.core.spaces import Space
@@ -48,8 +49,9 @@ class Transcript:
     def _keep(self, move: Move, infos: list[dict[str, float]]) -> None:
         codec, (_, reward, terminated, truncated) = self._spec.actions, move.outcome
         actions = codec.decode(move.action) if isinstance(move.action, Action) else move.action
+        columns = raw_features(self._spec, move.obs)
         for row, episode in enumerate(move.episodes.tolist()):
-            parts = [column[row] for column in move.obs.features]
+            parts = [column[row] for column in columns]
             parts += [field.find(actions[row]) for field in codec.space.fields]
             cells = [cell for part in parts for cell in np.ravel(part)]
             cells += [reward[row], int(terminated[row]), int(truncated[row])]

@@ -12,7 +12,7 @@ from jaxtyping import Array
 from gumption.algorithms.replay_agent import ReplayAgent, ReplayState
 from gumption.algorithms.scales import Scales
 from gumption.core.records import Action, Clock, Obs, Tree
-from gumption.core.settings import RATE, WIDTH, setting
+from gumption.core.settings import COUNT, RATE, WIDTH, Range, setting
 from gumption.core.spec import Spec
 from gumption.ops.descent import trainable
 
@@ -46,6 +46,8 @@ class ActorCritic(ReplayAgent):
 
     accepts: ClassVar[str] = "continuous (Box) actions"
 
+    # With fewer, a runner tends to settle for the first gait that it finds.
+    warmup_steps: int = setting(5000, "Steps before learning starts.", Range(0, COUNT.high))
     hidden: tuple[int, ...] = setting((128, 128), "Layer widths of actor and critics.", WIDTH)
     target_rate: float = setting(0.01, "How far the target critics move per update.", RATE)
 

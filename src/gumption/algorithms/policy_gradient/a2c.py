@@ -9,7 +9,12 @@ from typing import Any
 
 from jaxtyping import Array
 
-from gumption.algorithms.policy_gradient.base import PolicyGradientAgent, Samples, State
+from gumption.algorithms.policy_gradient.base import (
+    PolicyGradientAgent,
+    Samples,
+    State,
+    noise_speed_for,
+)
 from gumption.core.records import Clock, Metrics, Rollout
 from gumption.core.settings import COUNT, LANES, POSITIVE, RATE, UNIT, setting
 from gumption.core.spec import Problem
@@ -29,7 +34,8 @@ class A2C(PolicyGradientAgent):
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         lanes, length = problem.rollout_shape(lanes=16, steps=16, iterations=1000)
-        return {"num_envs": lanes, "rollout_steps": length}
+        speed = noise_speed_for(problem.steps / (lanes * length), cls.learning_rate)
+        return {"num_envs": lanes, "rollout_steps": length, "noise_speed": speed}
 
     def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]:
         distribution = actor(samples.inputs, samples.legal)

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -49,6 +50,11 @@ def critic_loss(critic: MLP, samples: Samples) -> Array:
     return 0.5 * jnp.mean((critic(samples.inputs)[:, 0] - samples.target) ** 2)
 
 
+def noise_speed_for(updates: float, learning_rate: float) -> float:
+    """Quick enough that even a short run could shrink its noise fifty-fold."""
+    return round(min(max(8 / (updates * learning_rate), 1), 0.1 / learning_rate), 1)
+
+
 @dataclass(frozen=True, kw_only=True)
 class PolicyGradientAgent(Agent):
     """A subclass gives `actor_loss`, and a `learn` made of `estimate` and `improve`."""
@@ -62,6 +68,7 @@ class PolicyGradientAgent(Agent):
     hidden: tuple[int, ...] = setting((64, 64), "Layer widths of actor and critic.", WIDTH)
     entropy_weight: float = setting(0.003, "Bonus for staying random.", NON_NEGATIVE)
     initial_std: float = setting(1.0, "First action noise, before tanh.", POSITIVE)
+    noise_speed: float = setting(1.0, "The step size of that noise over the actor's.", POSITIVE)
     max_grad_norm: float = setting(0.5, "Longer gradients are shortened to this.", POSITIVE)
 
     @abstractmethod
@@ -120,6 +127,9 @@ class PolicyGradientAgent(Agent):
         rate = clock.falling(self.learning_rate, self.anneal)
         gradients, metrics = jax.grad(self.actor_loss, has_aux=True)(state.actor.net, samples)
         actor = state.actor.descend(gradients, rate, self.max_grad_norm)
+        moved = actor.net.log_std - state.actor.net.log_std
+        log_std = state.actor.net.log_std + self.noise_speed * moved
+        actor = eqx.tree_at(lambda actor: actor.net.log_std, actor, log_std)
         loss, gradients = jax.value_and_grad(critic_loss)(state.critic.net, samples)
         critic = state.critic.descend(gradients, rate * self.critic_speed, self.max_grad_norm)
         return state._replace(actor=actor, critic=critic), metrics | {"critic_loss": loss}

@@ -11,7 +11,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from gumption.algorithms.policy_gradient.base import PolicyGradientAgent, Samples, State
+from gumption.algorithms.policy_gradient.base import (
+    PolicyGradientAgent,
+    Samples,
+    State,
+    noise_speed_for,
+)
 from gumption.core.records import Clock, Metrics, Rollout
 from gumption.core.settings import COUNT, LANES, POSITIVE, UNIT, setting
 from gumption.core.spec import Problem
@@ -39,7 +44,13 @@ class PPO(PolicyGradientAgent):
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         lanes, length = problem.rollout_shape(lanes=16, steps=128, iterations=40)
         batch_size = min(256, max(32, lanes * length // 4))
-        return {"num_envs": lanes, "rollout_steps": length, "batch_size": batch_size}
+        updates = cls.epochs * problem.steps / batch_size
+        return {
+            "num_envs": lanes,
+            "rollout_steps": length,
+            "batch_size": batch_size,
+            "noise_speed": noise_speed_for(updates, cls.learning_rate),
+        }
 
     def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]:
         distribution = actor(samples.inputs, samples.legal)

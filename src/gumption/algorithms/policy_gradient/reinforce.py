@@ -12,7 +12,12 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from gumption.algorithms.policy_gradient.base import PolicyGradientAgent, Samples, State
+from gumption.algorithms.policy_gradient.base import (
+    PolicyGradientAgent,
+    Samples,
+    State,
+    noise_speed_for,
+)
 from gumption.core.records import Clock, Metrics, Rollout
 from gumption.core.settings import COUNT, LANES, POSITIVE, RATE, setting
 from gumption.core.spec import Problem, Spec
@@ -42,7 +47,8 @@ class Reinforce(PolicyGradientAgent):
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         lanes, length = problem.rollout_shape(lanes=8, steps=512, iterations=300)
-        return {"num_envs": lanes, "rollout_steps": length}
+        speed = noise_speed_for(problem.steps / (lanes * length), cls.learning_rate)
+        return {"num_envs": lanes, "rollout_steps": length, "noise_speed": speed}
 
     def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]:
         distribution = actor(samples.inputs, samples.legal)

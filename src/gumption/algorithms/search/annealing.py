@@ -1,7 +1,7 @@
 """Simulated annealing (Kirkpatrick, Gelatt and Vecchi, 1983).
 
 Try one neighbour of the policy. Move to it if it is better, and now and then if it is worse,
-ever more rarely as the temperature falls. Half of the lanes play the policy itself each time,
+ever more rarely as the temperature falls. Half of the episodes play the policy itself each time,
 or one lucky score would hold the search in place for good.
 """
 
@@ -25,7 +25,7 @@ def acceptance(gain: Array, temperature: Array) -> Array:
 class Annealing(SearchAgent):
     """Simulated annealing: a random walk over policies that grows ever more choosy."""
 
-    num_envs: int = setting(16, "Episodes per comparison, half for each side.", Range(2, 65_536))
+    population: int = setting(16, "Episodes per comparison, half for each side.", Range(2, 4096))
     noise: float = setting(0.3, "Largest deviation of a step in the weights.", POSITIVE)
     temperature: float = setting(0.1, "At first, in deviations of the scores.", NON_NEGATIVE)
 
@@ -36,7 +36,7 @@ class Annealing(SearchAgent):
         size_key, step_key = jax.random.split(key)
         size = self.noise * 10 ** -jax.random.uniform(size_key)
         neighbour = weights + size * jax.random.normal(step_key, weights.shape)
-        return jnp.where(jnp.arange(self.num_envs)[:, None] % 2, neighbour, weights)
+        return jnp.where(jnp.arange(self.population)[:, None] % 2, neighbour, weights)
 
     def revise(
         self,

@@ -1,10 +1,12 @@
-"""What the searches share: each lane tries one candidate policy, and a generation ends when
-every lane has played a whole episode with its own.
+"""What the searches share: each lane tries one candidate policy for a whole episode.
+
+With fewer lanes than candidates, a generation takes several rounds.
 """
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,30 +15,30 @@ from jaxtyping import Array, Bool, Float, Int
 
 from gumption.core.protocols import Agent
 from gumption.core.records import Action, Clock, Metrics, Obs, Rollout, Transition, Tree
-from gumption.core.settings import COUNT, WIDTH, Range, setting
-from gumption.core.spec import Spec
+from gumption.core.settings import COUNT, LANES, WIDTH, Range, setting
+from gumption.core.spec import Problem, Spec
 from gumption.nets.encoder import Encoder
 from gumption.nets.heads import Actor
 
 Weights = Float[Array, " weight"]
-Candidates = Float[Array, "lane weight"]
-Scores = Float[Array, " lane"]
+Candidates = Float[Array, "candidate weight"]
+Scores = Float[Array, " candidate"]
 
 
 class Policy(NamedTuple):
     encoder: Encoder
     actor: Actor
-    candidates: Candidates
+    playing: Float[Array, "lane weight"]
 
 
 class Trials(NamedTuple):
-    """Where each lane stands in this generation."""
+    """Where each lane stands in this round."""
 
     begun: Bool[Array, " lane"]
     done: Bool[Array, " lane"]
     steps: Int[Array, " lane"]
     """Spent waiting for an episode to begin, and then spent in it."""
-    score: Scores
+    score: Float[Array, " lane"]
 
     @classmethod
     def fresh(cls, lanes: int) -> "Trials":
@@ -54,6 +56,9 @@ class State(NamedTuple):
     policy: Policy
     search: Tree
     trials: Trials
+    candidates: Candidates
+    scores: Scores
+    round: Int[Array, ""]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +67,8 @@ class SearchAgent(Agent):
 
     accepts: ClassVar[str] = "any actions, and masks"
 
-    num_envs: int = setting(64, "Candidates per generation.", Range(2, 65_536))
+    population: int = setting(64, "Candidates per generation.", Range(2, 4096))
+    num_envs: int = setting(64, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(10, "Steps between looks at whether all have finished.", COUNT)
     hidden: tuple[int, ...] = setting((16,), "Layer widths; empty for a linear policy.", WIDTH)
     trial_steps: int = setting(1000, "A longer episode is judged on this many steps.", COUNT)
@@ -70,6 +76,10 @@ class SearchAgent(Agent):
     @classmethod
     def default_steps(cls, spec: Spec) -> int:
         return 5_000_000
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        return {"num_envs": cls.population if problem.compiled else 16}
 
     @abstractmethod
     def start(self, weights: Weights) -> Tree:
@@ -93,16 +103,24 @@ class SearchAgent(Agent):
         actor_key, proposal_key = jax.random.split(key)
         encoder = Encoder.of(spec.observation)
         actor = Actor(encoder.width, self.hidden, spec.actions, actor_key)
-        weights, _ = ravel_pytree(actor)
-        search = self.start(weights)
-        policy = Policy(encoder, actor, self.propose(weights, search, proposal_key))
-        return State(policy, search, Trials.fresh(self.num_envs))
+        return self.generation(encoder, actor, self.start(ravel_pytree(actor)[0]), proposal_key)
+
+    def generation(self, encoder: Encoder, actor: Actor, search: Tree, key: Array) -> State:
+        candidates, first = self.propose(ravel_pytree(actor)[0], search, key), jnp.int32(0)
+        policy = Policy(encoder, actor, candidates[self.turns(first) % self.population])
+        scores = jnp.zeros(self.population)
+        return State(policy, search, Trials.fresh(self.num_envs), candidates, scores, first)
+
+    def turns(self, round: Array) -> Array:
+        """Which candidate each lane plays. Lanes beyond the last candidate do not count."""
+        return round * self.num_envs + jnp.arange(self.num_envs)
 
     def policy(self, state: State) -> Policy:
         return state.policy
 
     def adopt(self, state: State, policy: Policy) -> State:
-        return State(policy, self.start(ravel_pytree(policy.actor)[0]), state.trials)
+        search, key = self.start(ravel_pytree(policy.actor)[0]), jax.random.key(0)
+        return self.generation(policy.encoder, policy.actor, search, key)
 
     def act(
         self, policy: Policy, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
@@ -110,7 +128,7 @@ class SearchAgent(Agent):
         inputs = policy.encoder(obs)
         if not explore:
             return carry, policy.actor.best(inputs, obs.legal), ()
-        actors = jax.vmap(ravel_pytree(policy.actor)[1])(policy.candidates[: len(inputs)])
+        actors = jax.vmap(ravel_pytree(policy.actor)[1])(policy.playing[: len(inputs)])
         return carry, jax.vmap(Actor.best)(actors, inputs, obs.legal), ()
 
     def learn(
@@ -121,17 +139,23 @@ class SearchAgent(Agent):
             state.trials,
             rollout.steps,
         )
-        policy = state.policy._replace(encoder=state.policy.encoder.observe(rollout.steps.obs))
+        encoder, actor = state.policy.encoder.observe(rollout.steps.obs), state.policy.actor
+        scores = state.scores.at[self.turns(state.round)].set(trials.score, mode="drop")
+        played = trials.done.all()
+        round = state.round + played
+        trials = jax.tree.map(partial(jnp.where, played), Trials.fresh(self.num_envs), trials)
+
+        def go_on() -> State:
+            policy = Policy(encoder, actor, state.candidates[self.turns(round) % self.population])
+            return State(policy, state.search, trials, state.candidates, scores, round)
 
         def next_generation() -> State:
             revise_key, proposal_key = jax.random.split(key)
-            weights, as_actor = ravel_pytree(policy.actor)
-            tried = (policy.candidates, trials.score)
+            weights, as_actor = ravel_pytree(actor)
+            tried = (state.candidates, scores)
             weights, search = self.revise(weights, state.search, tried, revise_key, clock)
-            candidates = self.propose(weights, search, proposal_key)
-            revised = Policy(policy.encoder, as_actor(weights), candidates)
-            return State(revised, search, Trials.fresh(self.num_envs))
+            return self.generation(encoder, as_actor(weights), search, proposal_key)
 
-        over = trials.done.all()
-        state = jax.lax.cond(over, next_generation, lambda: State(policy, state.search, trials))
-        return state, {"best_trial": trials.score.max(), "updates": over.astype(jnp.int32)}
+        over = round * self.num_envs >= self.population
+        metrics = {"best_trial": scores.max(), "updates": over.astype(jnp.int32)}
+        return jax.lax.cond(over, next_generation, go_on), metrics

@@ -33,7 +33,7 @@ class CrossEntropy(SearchAgent):
         return jnp.full_like(weights, self.initial_std)
 
     def propose(self, weights: Weights, search: Weights, key: Array) -> Candidates:
-        return weights + search * jax.random.normal(key, (self.num_envs, len(weights)))
+        return weights + search * jax.random.normal(key, (self.population, len(weights)))
 
     def revise(
         self,
@@ -43,5 +43,5 @@ class CrossEntropy(SearchAgent):
         key: Array,
         clock: Clock,
     ) -> tuple[Weights, Weights]:
-        mean, variance = fit_to_elite(*tried, max(1, round(self.elite_share * self.num_envs)))
+        mean, variance = fit_to_elite(*tried, max(1, round(self.elite_share * self.population)))
         return mean, jnp.sqrt(variance + clock.falling(self.extra_std**2))

@@ -33,8 +33,8 @@ class EvolutionStrategy(SearchAgent):
         return trainable(weights).adam
 
     def propose(self, weights: Weights, search: Tree, key: Array) -> Candidates:
-        half = jax.random.normal(key, (-(-self.num_envs // 2), len(weights)))
-        return weights + self.noise * jnp.concatenate([half, -half])[: self.num_envs]
+        half = jax.random.normal(key, (-(-self.population // 2), len(weights)))
+        return weights + self.noise * jnp.concatenate([half, -half])[: self.population]
 
     def revise(
         self,

@@ -21,7 +21,7 @@ from gumption.core.records import Clock, Metrics
 from gumption.core.settings import COUNT, LANES, RATE, UNIT, WIDTH, Range, setting
 from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch
-from gumption.nets.mlp import MLP, normed_relu
+from gumption.nets.mlp import MLP
 from gumption.ops.descent import Trainable, move_towards, trainable
 from gumption.ops.distributions import only_legal, pick
 
@@ -71,7 +71,6 @@ class DQN(GreedyAgent, ReplayAgent):
     rollout_steps: int = setting(4, "Steps in each environment per iteration.", COUNT)
     train_every: float = setting(2.0, "Environment steps per update.", Range(0.001, 10_000))
     hidden: tuple[int, ...] = setting((128, 128), "Layer widths.", WIDTH)
-    layer_norm: bool = setting(False, "Normalise each hidden layer.")
     double: bool = setting(True, "Choose the next action with the online network.")
     dueling: bool = setting(True, "Split action values into value and advantage.")
     quantiles: int = setting(1, "Above 1, learn that many quantiles of return.", Range(1, 256))
@@ -85,11 +84,14 @@ class DQN(GreedyAgent, ReplayAgent):
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
-        return super().defaults(problem) | ({"first_epsilon": 0.1} if problem.pretrained else {})
+        return super().defaults(problem) | {
+            "train_every": 1.0 if problem.steps <= 50_000 else cls.train_every,
+            "first_epsilon": 0.1 if problem.pretrained else cls.first_epsilon,
+        }
 
     def init_learner(self, spec: Spec, width: int, key: Array) -> Learner:
         outputs = self.quantiles * (spec.actions.options[0] + self.dueling)
-        q = MLP([width, *self.hidden, outputs], key, normed_relu if self.layer_norm else jax.nn.relu, output_gain=0.1)
+        q = MLP([width, *self.hidden, outputs], key, output_gain=0.1)
         return Learner(trainable(q), target=q)
 
     def policy(self, state: ReplayState) -> Policy:
