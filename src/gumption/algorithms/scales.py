@@ -9,10 +9,7 @@ from jaxtyping import Array, ArrayLike
 from gumption.core.records import Transition
 from gumption.core.spec import Spec
 from gumption.nets.encoder import Encoder
-from gumption.ops.statistics import Moments, ReturnScale
-
-# Rewards whose mean is this many deviations from zero are measured from their mean.
-FAR_FROM_ZERO = 10.0
+from gumption.ops.statistics import Moments, ReturnScale, resting_value
 
 
 class Scales(NamedTuple):
@@ -54,14 +51,13 @@ class Gauge(NamedTuple):
 
     def observe(self, steps: Transition, gamma: float, settling: ArrayLike) -> "Gauge":
         """The origin may move only while `settling`, since that changes what all values mean."""
-        discount = jnp.where(steps.terminated, 0.0, gamma)
-        early = self.early.add(jnp.stack([steps.reward.ravel(), discount.ravel()], axis=-1))
-        (reward, lasting), (spread, ending) = early.mean, jnp.sqrt(early.variance)
-        far = (spread > 0) & (jnp.abs(reward) > FAR_FROM_ZERO * spread)
-        origin = jnp.where(far, reward / jnp.maximum(1 - lasting, 1e-3), 0.0)
-        origin = jnp.where(settling, origin, self.origin)
-
-        returns = self.returns.add(steps.reward - (1 - discount) * origin, steps.first, gamma)
+        early, level = resting_value(self.early, steps.reward, steps.terminated, gamma)
+        origin = jnp.where(settling, level, self.origin)
+        upkeep = jnp.where(steps.terminated, 1.0, 1 - gamma) * origin
+        returns = self.returns.add(steps.reward - upkeep, steps.first, gamma)
+        # Returns that were measured from an earlier origin say nothing of the unit.
+        spread, ending = jnp.sqrt(early.variance)
         afresh = ReturnScale.empty(len(returns.traces)).at_least(spread + jnp.abs(origin) * ending)
-        returns = jax.tree.map(lambda *pair: jnp.where(settling & far, *pair), afresh, returns)
+        moved = settling & (origin != 0)
+        returns = jax.tree.map(lambda *pair: jnp.where(moved, *pair), afresh, returns)
         return Gauge(self.encoder.observe(steps.obs), returns, early, origin)

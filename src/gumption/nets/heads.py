@@ -1,6 +1,9 @@
 """Networks that give a policy or a value from an encoded observation."""
 
+import math
+
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -17,6 +20,11 @@ REACH = 1.05
 def within_bounds(drawn: Action) -> Action:
     """tanh flattens near a bound, so even the lowest 1% of a range is finely divided."""
     return drawn._replace(values=REACH * jnp.tanh(drawn.values))
+
+
+def overreach(mean: Array) -> Array:
+    """A cost for aiming past a bound, where all actions are alike and no gradient leads back."""
+    return jnp.sum(jax.nn.relu(jnp.abs(mean) - math.atanh(1 / REACH)) ** 2, axis=-1)
 
 
 class Actor(eqx.Module):

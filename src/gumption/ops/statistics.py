@@ -46,6 +46,20 @@ def standardise(samples: Float[Array, " n"]) -> Array:
     return Moments.empty().add(samples).standardise(samples)
 
 
+def resting_value(
+    seen: Moments, rewards: Array, terminated: Array, gamma: float
+) -> tuple[Moments, Array]:
+    """What any state is roughly worth if rewards lie far from 0, as 100 and 101 do; or else 0.
+
+    `seen` holds the moments of reward and discount, and comes back with these added.
+    """
+    discounts = jnp.where(terminated, 0.0, gamma)
+    seen = seen.add(jnp.stack([rewards.ravel(), discounts.ravel()], axis=-1))
+    (reward, discount), spread = seen.mean, jnp.sqrt(seen.variance[0])
+    far = (spread > 0) & (jnp.abs(reward) > 10 * spread)
+    return seen, jnp.where(far, reward / jnp.maximum(1 - discount, 1e-3), 0.0)
+
+
 class ReturnScale(NamedTuple):
     """The typical size of a discounted return, judged from the rewards seen so far."""
 

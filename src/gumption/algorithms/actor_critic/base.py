@@ -1,4 +1,4 @@
-"""What the actor-critics share: two critics of an action, of which the lower is believed."""
+"""What the actor-critics share: two critics of an action, as a check on each other."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from jaxtyping import Array
 from gumption.algorithms.replay_agent import ReplayAgent, ReplayState
 from gumption.algorithms.scales import Scales
 from gumption.core.records import Action, Clock, Obs, Tree
-from gumption.core.settings import COUNT, RATE, WIDTH, Range, setting
+from gumption.core.settings import COUNT, RATE, UNIT, WIDTH, Range, setting
 from gumption.core.spec import Spec
 from gumption.ops.descent import trainable
 
@@ -31,8 +31,10 @@ def q_values(critics: Critics, inputs: Array, action: Array) -> list[Array]:
     return [critic(joined)[..., 0] for critic in critics]
 
 
-def lower_value(critics: Critics, inputs: Array, action: Array) -> Array:
-    return jnp.minimum(*q_values(critics, inputs, action))
+def believed(critics: Critics, inputs: Array, action: Array, pessimism: float) -> Array:
+    """From the critics' mean, at a pessimism of 0, to the lower of them, at 1."""
+    first, second = q_values(critics, inputs, action)
+    return (first + second - pessimism * jnp.abs(first - second)) / 2
 
 
 def critic_loss(critics: Critics, inputs: Array, action: Array, targets: Array) -> Array:
@@ -49,6 +51,7 @@ class ActorCritic(ReplayAgent):
     # With fewer, a runner tends to settle for the first gait that it finds.
     warmup_steps: int = setting(5000, "Steps before learning starts.", Range(0, COUNT.high))
     hidden: tuple[int, ...] = setting((128, 128), "Layer widths of actor and critics.", WIDTH)
+    pessimism: float = setting(1.0, "1 believes the lower critic, and 0 their mean.", UNIT)
     target_rate: float = setting(0.01, "How far the target critics move per update.", RATE)
 
     @classmethod
@@ -85,4 +88,4 @@ class ActorCritic(ReplayAgent):
     def value(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
         inputs = policy.scales.encoder(obs)
         action = self.choose(policy.actor, inputs, None)
-        return policy.scales.value(lower_value(policy.critics, inputs, action))
+        return policy.scales.value(believed(policy.critics, inputs, action, self.pessimism))

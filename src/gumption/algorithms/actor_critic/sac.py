@@ -16,8 +16,8 @@ from gumption.algorithms.actor_critic.base import (
     ActorCritic,
     Critics,
     Net,
+    believed,
     critic_loss,
-    lower_value,
 )
 from gumption.algorithms.scales import Scales
 from gumption.core.records import Clock, Metrics
@@ -43,27 +43,13 @@ def gaussian(actor: Net, inputs: Array) -> Gaussian:
     return Gaussian(mean, 7 * jax.nn.sigmoid(spread + 1.5) - 6)
 
 
-def soft_value(
-    actor: Net, critics: Critics, inputs: Array, temperature: Array, key: Array
-) -> tuple[Array, Array]:
-    """The lower critic's value of a sampled action plus its entropy bonus, and that entropy."""
-    action, log_prob = gaussian(actor, inputs).squashed_sample(key)
-    return lower_value(critics, inputs, action) - temperature * log_prob, -log_prob
-
-
-def actor_loss(
-    actor: Net, critics: Critics, inputs: Array, temperature: Array, key: Array
-) -> tuple[Array, Array]:
-    value, entropy = soft_value(actor, critics, inputs, temperature, key)
-    return -value.mean(), entropy.mean()
-
-
 @dataclass(frozen=True, kw_only=True)
 class SAC(ActorCritic):
     """Soft actor-critic: needs few steps, and thinks hard about each."""
 
     temperature: float = setting(0.01, "First price of entropy; 0 turns it off.", NON_NEGATIVE)
     target_entropy: float = setting(-1.0, "Entropy to aim for, per action dimension.")
+    final_entropy: float = setting(-4.0, "The same at the end, if annealing: for fine control.")
 
     def network(self, inputs: int, outputs: int, key: Array, gain: float) -> Net:
         return MLP([inputs, *self.hidden, outputs], key, output_gain=gain)
@@ -80,6 +66,19 @@ class SAC(ActorCritic):
         distribution = gaussian(actor, inputs)
         return jnp.tanh(distribution.mean if key is None else distribution.sample(key))
 
+    def soft_value(
+        self, actor: Net, critics: Critics, inputs: Array, temperature: Array, key: Array
+    ) -> tuple[Array, Array]:
+        """The value of a sampled action plus its entropy bonus, and that entropy."""
+        action, log_prob = gaussian(actor, inputs).squashed_sample(key)
+        return believed(critics, inputs, action, self.pessimism) - temperature * log_prob, -log_prob
+
+    def actor_loss(
+        self, actor: Net, critics: Critics, inputs: Array, temperature: Array, key: Array
+    ) -> tuple[Array, Array]:
+        value, entropy = self.soft_value(actor, critics, inputs, temperature, key)
+        return -value.mean(), entropy.mean()
+
     def update(
         self, learner: Learner, scales: Scales, batch: Batch, key: Array, clock: Clock
     ) -> tuple[Learner, Metrics]:
@@ -87,7 +86,7 @@ class SAC(ActorCritic):
         inputs, next_inputs = scales.encoder(batch.obs), scales.encoder(batch.next_obs)
         temperature = self.temperature * jnp.exp(learner.log_heating.net)
 
-        future, _ = soft_value(
+        future, _ = self.soft_value(
             learner.actor.net, learner.targets, next_inputs, temperature, target_key
         )
         targets = scales.reward(batch.reward, batch.discount) + batch.discount * future
@@ -97,13 +96,14 @@ class SAC(ActorCritic):
         critics = learner.critics.descend(gradients, self.rate(clock))
 
         # Against the critics before their step, so that the two steps can run side by side.
-        gradients, entropy = jax.grad(actor_loss, has_aux=True)(
+        gradients, entropy = jax.grad(self.actor_loss, has_aux=True)(
             learner.actor.net, learner.critics.net, inputs, temperature, actor_key
         )
         actor = learner.actor.descend(gradients, self.rate(clock))
 
         # Cool while the policy is more random than asked, and heat while it is less.
-        surplus = entropy - self.target_entropy * batch.action.values.shape[-1]
+        fall = self.anneal * (self.target_entropy - self.final_entropy) * clock.progress**2
+        surplus = entropy - (self.target_entropy - fall) * batch.action.values.shape[-1]
         log_heating = learner.log_heating.descend(surplus, self.learning_rate)
         log_heating = log_heating._replace(net=jnp.clip(log_heating.net, -15, 15))
 

@@ -17,8 +17,8 @@ from gumption.algorithms.actor_critic.base import (
     Critics,
     Net,
     Policy,
+    believed,
     critic_loss,
-    lower_value,
     q_values,
 )
 from gumption.algorithms.replay_agent import ReplayState
@@ -84,7 +84,7 @@ class TD3(ActorCritic):
         inputs, next_inputs = scales.encoder(batch.obs), scales.encoder(batch.next_obs)
         best = jnp.tanh(learner.target_actor(next_inputs))
         next_action = smoothed(best, jax.random.normal(key, best.shape), self.target_noise)
-        future = lower_value(learner.targets, next_inputs, next_action)
+        future = believed(learner.targets, next_inputs, next_action, self.pessimism)
         targets = scales.reward(batch.reward, batch.discount) + batch.discount * future
         loss, gradients = jax.value_and_grad(critic_loss)(
             learner.critics.net, inputs, batch.action.values, targets

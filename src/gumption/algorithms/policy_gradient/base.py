@@ -14,11 +14,12 @@ from gumption.core.records import Action, Clock, Metrics, Obs, Transition, Tree
 from gumption.core.settings import NON_NEGATIVE, POSITIVE, RATE, UNIT, WIDTH, setting
 from gumption.core.spec import Spec
 from gumption.nets.encoder import Encoder
-from gumption.nets.heads import Actor, rescale_critic, within_bounds
+from gumption.nets.heads import Actor, overreach, rescale_critic, within_bounds
 from gumption.nets.mlp import MLP
 from gumption.ops.descent import Trainable, trainable
+from gumption.ops.distributions import ActionDistribution
 from gumption.ops.returns import lambda_returns
-from gumption.ops.statistics import Moments, standardise
+from gumption.ops.statistics import Moments, resting_value, standardise
 
 
 class Policy(NamedTuple):
@@ -74,6 +75,12 @@ class PolicyGradientAgent(Agent):
     @abstractmethod
     def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]: ...
 
+    def bonus(self, distribution: ActionDistribution) -> tuple[Array, Metrics]:
+        """For staying random, and within reach of the bounds."""
+        entropy = distribution.entropy().mean()
+        beyond = overreach(distribution.values.mean).mean()
+        return self.entropy_weight * entropy - 0.01 * beyond, {"entropy": entropy}
+
     def init(self, spec: Spec, key: Array) -> State:
         actor_key, critic_key = jax.random.split(key)
         encoder = Encoder.of(spec.observation)
@@ -103,7 +110,11 @@ class PolicyGradientAgent(Agent):
 
     def estimate(self, state: State, steps: Transition, lam: float) -> tuple[State, Samples]:
         """λ-returns and standardised advantages for every step, as one flat batch."""
-        state = state._replace(encoder=state.encoder.observe(steps.obs))
+        level = resting_value(Moments.empty(2), steps.reward, steps.terminated, self.gamma)[1]
+        mean = jnp.where(state.returns.samples == 0, level, state.returns.mean)
+        state = state._replace(
+            encoder=state.encoder.observe(steps.obs), returns=state.returns._replace(mean=mean)
+        )
         values = self.value(self.policy(state), (), steps.obs)
         next_values = self.value(self.policy(state), (), steps.next_obs)
         targets = lambda_returns(

@@ -44,12 +44,14 @@ class PPO(PolicyGradientAgent):
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         lanes, length = problem.rollout_shape(lanes=16, steps=128, iterations=40)
         batch_size = min(256, max(32, lanes * length // 4))
+        rate = cls.learning_rate * (2 if problem.steps < 200_000 else 1)
         updates = cls.epochs * problem.steps / batch_size
         return {
             "num_envs": lanes,
             "rollout_steps": length,
             "batch_size": batch_size,
-            "noise_speed": noise_speed_for(updates, cls.learning_rate),
+            "learning_rate": rate,
+            "noise_speed": noise_speed_for(updates, rate),
         }
 
     def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]:
@@ -57,9 +59,8 @@ class PPO(PolicyGradientAgent):
         log_ratio = distribution.log_prob(samples.action) - samples.log_prob
         ratio = jnp.exp(jnp.minimum(log_ratio, 20.0))
         gain = clipped_objective(ratio, samples.advantage, self.clip).mean()
-        entropy = distribution.entropy().mean()
-        metrics = {"entropy": entropy, "kl": jnp.mean(ratio - 1 - log_ratio)}
-        return -gain - self.entropy_weight * entropy, metrics
+        bonus, metrics = self.bonus(distribution)
+        return -gain - bonus, metrics | {"kl": jnp.mean(ratio - 1 - log_ratio)}
 
     def learn(
         self, state: State, rollout: Rollout, key: Array, clock: Clock

@@ -53,8 +53,8 @@ class Reinforce(PolicyGradientAgent):
     def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]:
         distribution = actor(samples.inputs, samples.legal)
         gain = (distribution.log_prob(samples.action) * samples.advantage).mean()
-        entropy = distribution.entropy().mean()
-        return -gain - self.entropy_weight * entropy, {"entropy": entropy}
+        bonus, metrics = self.bonus(distribution)
+        return -gain - bonus, metrics
 
     def learn(
         self, state: State, rollout: Rollout, key: Array, clock: Clock

@@ -69,7 +69,7 @@ class SearchAgent(Agent):
 
     population: int = setting(64, "Candidates per generation.", Range(2, 4096))
     num_envs: int = setting(64, "Environments stepped side by side.", LANES)
-    rollout_steps: int = setting(10, "Steps between looks at whether all have finished.", COUNT)
+    rollout_steps: int = setting(1, "Steps between looks at whether all have finished.", COUNT)
     hidden: tuple[int, ...] = setting((16,), "Layer widths; empty for a linear policy.", WIDTH)
     trial_steps: int = setting(1000, "A longer episode is judged on this many steps.", COUNT)
 
@@ -79,7 +79,10 @@ class SearchAgent(Agent):
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
-        return {"num_envs": cls.population if problem.compiled else 16}
+        return {
+            "num_envs": cls.population if problem.compiled else 16,
+            "trial_steps": min(cls.trial_steps, max(50, problem.steps // (8 * cls.population))),
+        }
 
     @abstractmethod
     def start(self, weights: Weights) -> Tree:

@@ -27,14 +27,14 @@ class EvolutionStrategy(SearchAgent):
 
     noise: float = setting(0.2, "Deviation of the changes that are tried.", POSITIVE)
     learning_rate: float = setting(0.1, "Adam's step size.", RATE)
-    anneal: bool = setting(True, "Lower the learning rate to zero over the budget.")
+    anneal: bool = setting(True, "Lower the learning rate and the noise over the budget.")
 
     def start(self, weights: Weights) -> Tree:
-        return trainable(weights).adam
+        return trainable(weights).adam, jnp.float32(self.noise)
 
     def propose(self, weights: Weights, search: Tree, key: Array) -> Candidates:
         half = jax.random.normal(key, (-(-self.population // 2), len(weights)))
-        return weights + self.noise * jnp.concatenate([half, -half])[: self.population]
+        return weights + search[1] * jnp.concatenate([half, -half])[: self.population]
 
     def revise(
         self,
@@ -44,7 +44,8 @@ class EvolutionStrategy(SearchAgent):
         key: Array,
         clock: Clock,
     ) -> tuple[Weights, Tree]:
-        candidates, scores = tried
-        uphill = centred_ranks(scores) @ (candidates - weights) / (len(scores) * self.noise**2)
+        (candidates, scores), (adam, noise) = tried, search
+        uphill = centred_ranks(scores) @ (candidates - weights) / (len(scores) * noise**2)
         rate = clock.falling(self.learning_rate, self.anneal)
-        return Trainable(weights, search).descend(-uphill, rate)
+        weights, adam = Trainable(weights, adam).descend(-uphill, rate)
+        return weights, (adam, 0.1 * self.noise + clock.falling(0.9 * self.noise, self.anneal))
