@@ -18,9 +18,8 @@ from gumption.report.wording import duration
 from gumption.run.folder import Record
 from gumption.run.hidden_state import survey_size
 from gumption.run.randomness import first_survey_seed
-from gumption.run.survey import survey
+from gumption.run.survey import FIRST_LOOK_STEPS, survey
 
-FIRST_LOOK_STEPS = 8
 SHORTEST_WITH_IDLE_STEPS = 8
 LONG_WAIT_SECONDS = 1800
 

@@ -14,9 +14,5 @@ class Deadline:
     seconds: float
 
     @property
-    def work_ends(self) -> float:
-        return self.began + 0.995 * self.seconds - CLOSING_SECONDS
-
-    @property
     def left(self) -> float:
-        return self.work_ends - time.perf_counter()
+        return self.began + 0.995 * self.seconds - CLOSING_SECONDS - time.perf_counter()

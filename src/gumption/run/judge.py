@@ -5,7 +5,8 @@ picks the same policy.
 """
 
 import math
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -90,6 +91,14 @@ class Judge:
 
     def check(self, policy: Tree, steps: int, budget: float) -> float | None:
         """Keep the policy unless an earlier one did better. Gives its mean return."""
+        before = replace(self.state)
+        try:
+            return self._check(policy, steps, budget)
+        except BaseException:  # a resumed run makes the whole check again
+            self.state = before
+            raise
+
+    def _check(self, policy: Tree, steps: int, budget: float) -> float | None:
         state, rules = self.state, self.rules
         returns: list[float] = []
         if rules.target is not None:
@@ -159,7 +168,9 @@ class Judge:
 
     def _watch(self, player: Player, seed: int, episodes: int) -> Score:
         assert self.evaluator is not None
-        until = self.rules.deadline.work_ends if self.rules.deadline else math.inf
+        # Even when compiling has used up the time, a score is worth a moment more.
+        left = max(self.rules.deadline.left, 0.5) if self.rules.deadline else math.inf
+        until = time.perf_counter() + left
         before = self.evaluator.steps
         score = self.evaluator.play(player, seed, episodes, self.horizon, until=until)
         self.state.eval_steps += self.evaluator.steps - before

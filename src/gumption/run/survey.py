@@ -15,6 +15,7 @@ from gumption.core.spec import Spec
 
 # Held actions move a sluggish system enough to be seen above its noise.
 CHANCE_OF_HOLDING = 0.5
+FIRST_LOOK_STEPS = 8
 
 
 class Survey(NamedTuple):
@@ -34,7 +35,8 @@ def survey(
     action: Action | None = None
     try:
         while len(seen) < steps and (len(seen) < 2 or time.perf_counter() < deadline):
-            stop_if_signalled()
+            if steps > FIRST_LOOK_STEPS:  # before those few are over, there is no run to save
+                stop_if_signalled()
             if first[0]:
                 obs, action, episodes = envs.reset([0], [seed + episodes]), None, episodes + 1
             if action is None or spec.masked or rng.random() > CHANCE_OF_HOLDING:
