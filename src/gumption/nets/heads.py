@@ -49,9 +49,6 @@ class Actor(eqx.Module):
             Choices.of(logits, self.options, legal), Gaussian(mean, self.log_std)
         )
 
-    def best(self, inputs: Array, legal: Array | None) -> Action:
-        return within_bounds(self(inputs, legal).mode())
-
     def probabilities(self, inputs: Array, legal: Array | None) -> Float[Array, "*batch option"]:
         """The chance of every option of every choice, side by side."""
         table = jnp.exp(self(inputs, legal).choices.log_probs)

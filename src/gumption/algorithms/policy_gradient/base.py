@@ -51,9 +51,9 @@ def critic_loss(critic: MLP, samples: Samples) -> Array:
     return 0.5 * jnp.mean((critic(samples.inputs)[:, 0] - samples.target) ** 2)
 
 
-def noise_speed_for(updates: float, learning_rate: float) -> float:
-    """Quick enough that even a short run could shrink its noise fifty-fold."""
-    return round(min(max(8 / (updates * learning_rate), 1), 0.1 / learning_rate), 1)
+def noise_speed_for(updates: float, learning_rate: float, travel: float = 16) -> float:
+    """Quick enough that, even in a short run, full steps would move the log noise by `travel`."""
+    return round(min(max(travel / (updates * learning_rate), 1), 0.1 / learning_rate), 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +68,7 @@ class PolicyGradientAgent(Agent):
     anneal: bool = setting(True, "Lower the learning rate to zero over the budget.")
     hidden: tuple[int, ...] = setting((64, 64), "Layer widths of actor and critic.", WIDTH)
     entropy_weight: float = setting(0.003, "Bonus for staying random.", NON_NEGATIVE)
+    bound_weight: float = setting(1.0, "Cost of aiming past an action's bound.", NON_NEGATIVE)
     initial_std: float = setting(1.0, "First action noise, before tanh.", POSITIVE)
     noise_speed: float = setting(1.0, "The step size of that noise over the actor's.", POSITIVE)
     max_grad_norm: float = setting(0.5, "Longer gradients are shortened to this.", POSITIVE)
@@ -79,7 +80,7 @@ class PolicyGradientAgent(Agent):
         """For staying random, and within reach of the bounds."""
         entropy = distribution.entropy().mean()
         beyond = overreach(distribution.values.mean).mean()
-        return self.entropy_weight * entropy - 0.01 * beyond, {"entropy": entropy}
+        return self.entropy_weight * entropy - self.bound_weight * beyond, {"entropy": entropy}
 
     def init(self, spec: Spec, key: Array) -> State:
         actor_key, critic_key = jax.random.split(key)

@@ -18,7 +18,7 @@ from gumption.algorithms.policy_gradient.base import (
     noise_speed_for,
 )
 from gumption.core.records import Clock, Metrics, Rollout
-from gumption.core.settings import COUNT, LANES, POSITIVE, UNIT, setting
+from gumption.core.settings import COUNT, LANES, NON_NEGATIVE, POSITIVE, UNIT, setting
 from gumption.core.spec import Problem
 from gumption.nets.heads import Actor
 from gumption.ops.descent import minibatches
@@ -39,6 +39,7 @@ class PPO(PolicyGradientAgent):
     epochs: int = setting(8, "Passes over each rollout.", COUNT)
     batch_size: int = setting(256, "Samples per update.", COUNT)
     clip: float = setting(0.2, "How far a probability ratio may usefully move.", POSITIVE)
+    bound_weight: float = setting(0.01, "Cost of aiming past an action's bound.", NON_NEGATIVE)
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
@@ -51,7 +52,7 @@ class PPO(PolicyGradientAgent):
             "rollout_steps": length,
             "batch_size": batch_size,
             "learning_rate": rate,
-            "noise_speed": noise_speed_for(updates, rate),
+            "noise_speed": noise_speed_for(updates, rate, travel=8),
         }
 
     def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]:

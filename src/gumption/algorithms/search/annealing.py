@@ -27,6 +27,7 @@ class Annealing(SearchAgent):
 
     population: int = setting(16, "Episodes per comparison, half for each side.", Range(2, 4096))
     noise: float = setting(0.3, "Largest deviation of a step in the weights.", POSITIVE)
+    spread: float = setting(0.5, "Deviation at which a weight's random walk settles.", POSITIVE)
     temperature: float = setting(0.1, "At first, in deviations of the scores.", NON_NEGATIVE)
 
     def start(self, weights: Weights) -> Tree:
@@ -34,8 +35,10 @@ class Annealing(SearchAgent):
 
     def propose(self, weights: Weights, search: Tree, key: Array) -> Candidates:
         size_key, step_key = jax.random.split(key)
-        size = self.noise * 10 ** -jax.random.uniform(size_key)
-        neighbour = weights + size * jax.random.normal(step_key, weights.shape)
+        size = self.noise * 30 ** -jax.random.uniform(size_key)
+        # Shrinking as much as the step adds keeps weights that do not matter from growing.
+        shrunk = weights / jnp.sqrt(1 + (size / self.spread) ** 2)
+        neighbour = shrunk + size * jax.random.normal(step_key, weights.shape)
         return jnp.where(jnp.arange(self.population)[:, None] % 2, neighbour, weights)
 
     def revise(

@@ -61,6 +61,12 @@ class State(NamedTuple):
     round: Int[Array, ""]
 
 
+def decide(actor: Actor, inputs: Array, legal: Array | None) -> Action:
+    """Values only approach their bounds: a search would drift on a plateau beyond them."""
+    best = actor(inputs, legal).mode()
+    return best._replace(values=jnp.tanh(best.values))
+
+
 @dataclass(frozen=True, kw_only=True)
 class SearchAgent(Agent):
     """A subclass gives `start`, `propose` and `revise`, on weights as flat vectors."""
@@ -130,9 +136,9 @@ class SearchAgent(Agent):
     ) -> tuple[Tree, Action, Tree]:
         inputs = policy.encoder(obs)
         if not explore:
-            return carry, policy.actor.best(inputs, obs.legal), ()
+            return carry, decide(policy.actor, inputs, obs.legal), ()
         actors = jax.vmap(ravel_pytree(policy.actor)[1])(policy.playing[: len(inputs)])
-        return carry, jax.vmap(Actor.best)(actors, inputs, obs.legal), ()
+        return carry, jax.vmap(decide)(actors, inputs, obs.legal), ()
 
     def learn(
         self, state: State, rollout: Rollout, key: Array, clock: Clock

@@ -12,7 +12,7 @@ from jaxtyping import Array
 
 from gumption.algorithms.search.base import Candidates, Scores, SearchAgent, Weights
 from gumption.core.records import Clock
-from gumption.core.settings import NON_NEGATIVE, POSITIVE, RATE, setting
+from gumption.core.settings import NON_NEGATIVE, POSITIVE, RATE, UNIT, setting
 
 
 def fit_to_elite(candidates: Candidates, scores: Scores, count: int) -> tuple[Weights, Weights]:
@@ -28,6 +28,7 @@ class CrossEntropy(SearchAgent):
     elite_share: float = setting(0.2, "Share of the candidates that is kept.", RATE)
     initial_std: float = setting(0.5, "Deviation of the first candidates.", POSITIVE)
     extra_std: float = setting(0.15, "Deviation that is added, at first.", NON_NEGATIVE)
+    weight_decay: float = setting(0.02, "Shrinkage of weights per generation, at first.", UNIT)
 
     def start(self, weights: Weights) -> Weights:
         return jnp.full_like(weights, self.initial_std)
@@ -44,4 +45,5 @@ class CrossEntropy(SearchAgent):
         clock: Clock,
     ) -> tuple[Weights, Weights]:
         mean, variance = fit_to_elite(*tried, max(1, round(self.elite_share * self.population)))
+        mean *= 1 - clock.falling(self.weight_decay)
         return mean, jnp.sqrt(variance + clock.falling(self.extra_std**2))

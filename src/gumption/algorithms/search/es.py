@@ -12,7 +12,7 @@ from jaxtyping import Array
 
 from gumption.algorithms.search.base import Candidates, Scores, SearchAgent, Weights
 from gumption.core.records import Clock, Tree
-from gumption.core.settings import POSITIVE, RATE, setting
+from gumption.core.settings import POSITIVE, RATE, UNIT, setting
 from gumption.ops.descent import Trainable, trainable
 
 
@@ -27,6 +27,7 @@ class EvolutionStrategy(SearchAgent):
 
     noise: float = setting(0.2, "Deviation of the changes that are tried.", POSITIVE)
     learning_rate: float = setting(0.1, "Adam's step size.", RATE)
+    weight_decay: float = setting(0.1, "Shrinkage of weights, times the step size.", UNIT)
     anneal: bool = setting(True, "Lower the learning rate and the noise over the budget.")
 
     def start(self, weights: Weights) -> Tree:
@@ -47,5 +48,7 @@ class EvolutionStrategy(SearchAgent):
         (candidates, scores), (adam, noise) = tried, search
         uphill = centred_ranks(scores) @ (candidates - weights) / (len(scores) * noise**2)
         rate = clock.falling(self.learning_rate, self.anneal)
-        weights, adam = Trainable(weights, adam).descend(-uphill, rate)
+        weights, adam = Trainable(weights * (1 - self.weight_decay * rate), adam).descend(
+            -uphill, rate
+        )
         return weights, (adam, 0.1 * self.noise + clock.falling(0.9 * self.noise, self.anneal))
