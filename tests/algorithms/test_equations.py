@@ -151,7 +151,7 @@ def test_sac_takes_the_lower_critic_and_adds_priced_entropy():
         jnp.ones((1, 1)),
     )
     _, log_prob = sac.gaussian(actor, inputs).squashed_sample(jax.random.key(0))
-    value, entropy = sac.SAC().soft_value(actor, critics, inputs, 0.5, jax.random.key(0))
+    value, entropy = sac.soft_value(actor, critics, inputs, jax.random.key(0), 0.5, 1.0)
     np.testing.assert_allclose([value, entropy], [4 - 0.5 * log_prob, -log_prob], rtol=1e-6)
     assert sac.believed(critics, inputs, inputs, pessimism=0.0) == 5.5
     assert sac.critic_loss(critics, inputs, inputs, jnp.array([5.0])) == (2**2 + 1**2) / 2

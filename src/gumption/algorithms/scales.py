@@ -18,6 +18,8 @@ class Scales(NamedTuple):
     encoder: Encoder
     unit: Array
     origin: Array
+    terminates: Array
+    """Whether any episode has come to a true end."""
 
     def reward(self, reward: Array, discount: Array) -> Array:
         """What to add to `discount * q`. Any origin leaves the best policy as it is."""
@@ -35,19 +37,20 @@ class Gauge(NamedTuple):
     early: Moments
     """Of the reward and the discount, while the origin could still move."""
     origin: Array
+    terminates: Array
 
     @classmethod
     def empty(cls, spec: Spec, lanes: int) -> "Gauge":
-        encoder = Encoder.of(spec.observation)
-        return cls(encoder, ReturnScale.empty(lanes), Moments.empty(2), jnp.zeros(()))
+        encoder, returns = Encoder.of(spec.observation), ReturnScale.empty(lanes)
+        return cls(encoder, returns, Moments.empty(2), jnp.zeros(()), jnp.zeros((), bool))
 
     @property
     def scales(self) -> Scales:
-        return Scales(self.encoder, self.returns.unit, self.origin)
+        return Scales(self.encoder, self.returns.unit, self.origin, self.terminates)
 
     def adopt(self, scales: Scales) -> "Gauge":
         returns = self.returns.at_least(scales.unit)
-        return self._replace(encoder=scales.encoder, returns=returns, origin=scales.origin)
+        return Gauge(scales.encoder, returns, self.early, scales.origin, scales.terminates)
 
     def observe(self, steps: Transition, gamma: float, settling: ArrayLike) -> "Gauge":
         """The origin may move only while `settling`, since that changes what all values mean."""
@@ -60,4 +63,5 @@ class Gauge(NamedTuple):
         afresh = ReturnScale.empty(len(returns.traces)).at_least(spread + jnp.abs(origin) * ending)
         moved = settling & (origin != 0)
         returns = jax.tree.map(lambda *pair: jnp.where(moved, *pair), afresh, returns)
-        return Gauge(self.encoder.observe(steps.obs), returns, early, origin)
+        terminates = self.terminates | steps.terminated.any()
+        return Gauge(self.encoder.observe(steps.obs), returns, early, origin, terminates)

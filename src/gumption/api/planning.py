@@ -92,7 +92,12 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     if single:
         reasons.append(_single_instance(simulator, settings))
     problem = Problem(
-        spec, expected, backend == "compiled", settings.get("num_envs"), bool(request.earlier)
+        spec,
+        expected,
+        compiled=backend == "compiled",
+        num_envs=settings.get("num_envs"),
+        pretrained=bool(request.earlier),
+        timed=request.time is not None,
     )
     agent = algorithm(**algorithm.defaults(problem) | settings)
     if (

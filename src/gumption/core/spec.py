@@ -47,6 +47,8 @@ class Problem:
     """The number of lanes, where the user or the simulator has fixed it."""
     pretrained: bool = False
     """Whether training starts from an earlier policy."""
+    timed: bool = False
+    """Whether the budget is time, so that every update costs steps."""
 
     def rollout_shape(self, lanes: int, steps: int, iterations: int) -> tuple[int, int]:
         """Lanes and steps in each: as asked, or fewer where the budget has too few iterations."""

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from gumption.algorithms.replay_agent import ReplayAgent, ReplayState
 from gumption.algorithms.scales import Scales
@@ -31,7 +31,7 @@ def q_values(critics: Critics, inputs: Array, action: Array) -> list[Array]:
     return [critic(joined)[..., 0] for critic in critics]
 
 
-def believed(critics: Critics, inputs: Array, action: Array, pessimism: float) -> Array:
+def believed(critics: Critics, inputs: Array, action: Array, pessimism: ArrayLike) -> Array:
     """From the critics' mean, at a pessimism of 0, to the lower of them, at 1."""
     first, second = q_values(critics, inputs, action)
     return (first + second - pessimism * jnp.abs(first - second)) / 2
@@ -66,6 +66,10 @@ class ActorCritic(ReplayAgent):
     def choose(self, actor: Net, inputs: Array, key: Array | None) -> Array:
         """An action from -1 to 1: the best one or, given a key, an exploring one."""
 
+    def doubt(self, scales: Scales) -> ArrayLike:
+        """The pessimism in force."""
+        return self.pessimism
+
     def policy(self, state: ReplayState) -> Policy:
         return Policy(state.gauge.scales, state.learner.actor.net, state.learner.critics.net)
 
@@ -88,4 +92,6 @@ class ActorCritic(ReplayAgent):
     def value(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
         inputs = policy.scales.encoder(obs)
         action = self.choose(policy.actor, inputs, None)
-        return policy.scales.value(believed(policy.critics, inputs, action, self.pessimism))
+        return policy.scales.value(
+            believed(policy.critics, inputs, action, self.doubt(policy.scales))
+        )

@@ -6,11 +6,12 @@ policy is as random as it is asked to be.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from gumption.algorithms.actor_critic.base import (
     ActorCritic,
@@ -43,6 +44,19 @@ def gaussian(actor: Net, inputs: Array) -> Gaussian:
     return Gaussian(mean, 7 * jax.nn.sigmoid(spread + 1.5) - 6)
 
 
+def soft_value(
+    actor: Net,
+    critics: Critics,
+    inputs: Array,
+    key: Array,
+    temperature: Array,
+    pessimism: ArrayLike,
+) -> tuple[Array, Array]:
+    """The value of a sampled action plus its entropy bonus, and that entropy."""
+    action, log_prob = gaussian(actor, inputs).squashed_sample(key)
+    return believed(critics, inputs, action, pessimism) - temperature * log_prob, -log_prob
+
+
 @dataclass(frozen=True, kw_only=True)
 class SAC(ActorCritic):
     """Soft actor-critic: needs few steps, and thinks hard about each."""
@@ -66,39 +80,27 @@ class SAC(ActorCritic):
         distribution = gaussian(actor, inputs)
         return jnp.tanh(distribution.mean if key is None else distribution.sample(key))
 
-    def soft_value(
-        self, actor: Net, critics: Critics, inputs: Array, temperature: Array, key: Array
-    ) -> tuple[Array, Array]:
-        """The value of a sampled action plus its entropy bonus, and that entropy."""
-        action, log_prob = gaussian(actor, inputs).squashed_sample(key)
-        return believed(critics, inputs, action, self.pessimism) - temperature * log_prob, -log_prob
-
-    def actor_loss(
-        self, actor: Net, critics: Critics, inputs: Array, temperature: Array, key: Array
-    ) -> tuple[Array, Array]:
-        value, entropy = self.soft_value(actor, critics, inputs, temperature, key)
-        return -value.mean(), entropy.mean()
-
     def update(
         self, learner: Learner, scales: Scales, batch: Batch, key: Array, clock: Clock
     ) -> tuple[Learner, Metrics]:
         target_key, actor_key = jax.random.split(key)
         inputs, next_inputs = scales.encoder(batch.obs), scales.encoder(batch.next_obs)
         temperature = self.temperature * jnp.exp(learner.log_heating.net)
+        soft = partial(soft_value, temperature=temperature, pessimism=self.doubt(scales))
 
-        future, _ = self.soft_value(
-            learner.actor.net, learner.targets, next_inputs, temperature, target_key
-        )
+        future, _ = soft(learner.actor.net, learner.targets, next_inputs, target_key)
         targets = scales.reward(batch.reward, batch.discount) + batch.discount * future
         loss, gradients = jax.value_and_grad(critic_loss)(
             learner.critics.net, inputs, batch.action.values, targets
         )
         critics = learner.critics.descend(gradients, self.rate(clock))
 
-        # Against the critics before their step, so that the two steps can run side by side.
-        gradients, entropy = jax.grad(self.actor_loss, has_aux=True)(
-            learner.actor.net, learner.critics.net, inputs, temperature, actor_key
-        )
+        def actor_loss(actor: Net) -> tuple[Array, Array]:
+            # Against the critics before their step, so that the two steps can run side by side.
+            value, entropy = soft(actor, learner.critics.net, inputs, actor_key)
+            return -value.mean(), entropy.mean()
+
+        gradients, entropy = jax.grad(actor_loss, has_aux=True)(learner.actor.net)
         actor = learner.actor.descend(gradients, self.rate(clock))
 
         # Cool while the policy is more random than asked, and heat while it is less.

@@ -6,13 +6,16 @@ Such networks learn more from each step, and do not degrade as they are trained 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from gumption.algorithms.actor_critic.base import Net
 from gumption.algorithms.actor_critic.sac import SAC
+from gumption.algorithms.scales import Scales
 from gumption.core.errors import InputError
-from gumption.core.settings import WIDTH, setting
+from gumption.core.settings import WIDTH, Range, setting
+from gumption.core.spec import Problem
 from gumption.nets.mlp import ResidualMLP
 
 
@@ -20,9 +23,19 @@ from gumption.nets.mlp import ResidualMLP
 class SimBa(SAC):
     """SimBa: SAC with residual networks, for when steps are dearest."""
 
-    hidden: tuple[int, ...] = setting((96, 256), "Width of the path, then of each block.", WIDTH)
+    hidden: tuple[int, ...] = setting((128, 256), "Width of the path, then of each block.", WIDTH)
+    n_steps: int = setting(1, "Rewards summed before bootstrapping.", Range(1, 100))
+    train_every: float = setting(0.5, "Environment steps per update.", Range(0.001, 10_000))
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        return super().defaults(problem) | ({"train_every": 1.0} if problem.timed else {})
+
+    def doubt(self, scales: Scales) -> ArrayLike:
+        """Pessimism slows learning, and pays only where a mistake can end the episode."""
+        return self.pessimism * scales.terminates
 
     def network(self, inputs: int, outputs: int, key: Array, gain: float) -> Net:
         if not self.hidden:
-            raise InputError("simba needs at least one width in hidden, as in hidden=96,256.")
+            raise InputError("simba needs at least one width in hidden, as in hidden=128,256.")
         return ResidualMLP([inputs, *self.hidden, outputs], key, output_gain=gain)

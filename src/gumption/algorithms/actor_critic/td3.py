@@ -84,7 +84,7 @@ class TD3(ActorCritic):
         inputs, next_inputs = scales.encoder(batch.obs), scales.encoder(batch.next_obs)
         best = jnp.tanh(learner.target_actor(next_inputs))
         next_action = smoothed(best, jax.random.normal(key, best.shape), self.target_noise)
-        future = believed(learner.targets, next_inputs, next_action, self.pessimism)
+        future = believed(learner.targets, next_inputs, next_action, self.doubt(scales))
         targets = scales.reward(batch.reward, batch.discount) + batch.discount * future
         loss, gradients = jax.value_and_grad(critic_loss)(
             learner.critics.net, inputs, batch.action.values, targets
