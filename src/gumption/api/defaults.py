@@ -8,7 +8,7 @@ from gumption.core.protocols import Agent
 from gumption.core.spec import Spec
 
 FEW_STEPS = 30_000
-"""Up to here, replay learns more from a budget than PPO does, and takes about a minute."""
+"""Up to here, replay learns more from a budget than PPO does, and takes a few minutes at most."""
 SLOW_STEP_SECONDS = 1e-3
 """Against the clock, replay wins only if a step costs about as much as one of its updates."""
 SECONDS_PER_PPO_STEP = 15e-6

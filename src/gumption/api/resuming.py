@@ -19,6 +19,7 @@ from gumption.report.summary import opening
 from gumption.run.deadline import Deadline
 from gumption.run.driver import Result
 from gumption.run.folder import Record, RunFolder
+from gumption.run.judge import JudgeState
 
 INEXACT = (
     "The environment did not repeat its open episodes from their seeds, so new ones begin. "
@@ -74,6 +75,7 @@ def resume(
                     exact = wiring.loop.restore(tensors, facts)
                 else:  # killed just as the survey's finding was being saved
                     wiring.loop.collector.start()
+                    wiring.loop.judge.state = JudgeState(**facts["judge"])
                 del tensors
                 wiring.loop.state.seconds += perf_counter() - began
                 wiring.loop.judge.state.solved &= record.stop_at == stored.stop_at

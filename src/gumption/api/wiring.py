@@ -90,9 +90,8 @@ class Wiring:
             say(history_note(history), self.progress)
             self.loop = self._build_loop()
             self.loop.collector.start()
-        self.loop.judge.state = replace(
-            judged, eval_steps=judged.eval_steps + steps, survey_steps=steps
-        )
+        earlier = judged.eval_steps - judged.survey_steps  # a resumed run may survey again
+        self.loop.judge.state = replace(judged, eval_steps=earlier + steps, survey_steps=steps)
         save(self.loop, folder)
         folder.write_record(self.record)
 

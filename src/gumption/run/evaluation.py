@@ -129,7 +129,7 @@ class Evaluator:
                 player.begin(free, seeds)
             lanes = (playing >= 0).nonzero()[0]
             current = playing[lanes]
-            if not lanes.size or time.perf_counter() > until:
+            if not lanes.size or time.perf_counter() >= until:
                 whole = slice(current.min(initial=episodes))
                 kept = returns[whole].tolist(), lengths[whole].tolist()
                 return Score(seed, *kept, int(cut[whole].sum()), constant)

@@ -168,8 +168,9 @@ class Judge:
 
     def _watch(self, player: Player, seed: int, episodes: int) -> Score:
         assert self.evaluator is not None
-        # Even when compiling has used up the time, a score is worth a moment more.
-        left = max(self.rules.deadline.left, 0.5) if self.rules.deadline else math.inf
+        # Even when compiling has used up the time, a score is worth a moment, if steps are quick.
+        grace = 0.5 if self._step_seconds() < 0.1 else 0.0
+        left = max(self.rules.deadline.left, grace) if self.rules.deadline else math.inf
         until = time.perf_counter() + left
         before = self.evaluator.steps
         score = self.evaluator.play(player, seed, episodes, self.horizon, until=until)
