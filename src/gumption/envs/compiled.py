@@ -59,6 +59,12 @@ class Batched:
         elapsed = states.elapsed + 1
         if self.limit is not None:
             outcome = outcome._replace(truncated=outcome.truncated | (elapsed >= self.limit))
+        if outcome.obs.legal is not None:
+            # An episode may end with nothing legal, and a value must still be read from there.
+            ended = (outcome.terminated | outcome.truncated)[:, None]
+            choices = self._choices(outcome.obs.legal)
+            legal = jnp.hstack([one | (ended & ~one.any(-1, keepdims=True)) for one in choices])
+            outcome = outcome._replace(obs=outcome.obs._replace(legal=legal))
         return LaneStates(state, elapsed), outcome
 
     def faults(self, obs: Obs, live: Array, reward: Array) -> Array:
@@ -70,7 +76,7 @@ class Batched:
                 good = (values >= field.low) & (values <= field.high)
             flags.append(~good.reshape(*reward.shape, field.size).all(-1))
         if obs.legal is not None:
-            choices = jnp.split(obs.legal, np.cumsum(self.spec.actions.options)[:-1], axis=-1)
+            choices = self._choices(obs.legal)
             flags.append(live & ~jnp.stack([choice.any(-1) for choice in choices]).all(0))
         return jnp.stack(flags, axis=-1)
 
@@ -80,6 +86,9 @@ class Batched:
             for field in self.spec.observation.fields
         ]
         return [not_finite("The reward"), *fields, *[NO_LEGAL_ACTION] * self.spec.masked]
+
+    def _choices(self, legal: Array) -> list[Array]:
+        return jnp.split(legal, np.cumsum(self.spec.actions.options)[:-1], axis=-1)
 
     def _reset(self, key: Array) -> tuple[Tree, Obs]:
         state, obs = _unpack(self.env.reset(key), "reset", "state", "obs")
