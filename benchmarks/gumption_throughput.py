@@ -1,4 +1,4 @@
-"""Steps per second of gumption, through `train`: BACKEND ALGO STEPS."""
+"""Steps per second of gumption, through `train`: BACKEND WORKLOAD STEPS."""
 
 import json
 import sys
@@ -11,36 +11,40 @@ from workloads import WORKLOADS
 import gumption
 
 
-def settings(algo: str) -> dict[str, Any]:
-    work = WORKLOADS[algo]
+def settings(name: str) -> dict[str, Any]:
+    work, algo = WORKLOADS[name], name.partition("-")[0]
     names = ("num_envs", "batch_size", "hidden", "learning_rate", "rollout_steps")
-    shared = {name: getattr(work, name) for name in names}
+    shared = {key: getattr(work, key) for key in names} | {"algo": algo}
+    if work.memory_size:
+        memory = {"memory_size": work.memory_size, "sequence_steps": work.rollout_steps}
+        shared |= {"recurrent": True} | memory
+    if name == "dqn-atari":  # as plain as SB3's
+        shared |= {"double": False, "dueling": False, "target_every": 250}
     if algo == "ppo":
         return shared | {"epochs": work.epochs}
     return shared | {
-        "train_every": work.rollout_steps,
+        "train_every": work.train_every,
         "warmup_steps": work.warmup_steps,
         "replay_size": work.replay_size,
         "n_steps": 1,
     }
 
 
-def main(backend: str, algo: str, steps: int) -> None:
-    work = WORKLOADS[algo]
+def main(backend: str, name: str, steps: int) -> None:
+    work = WORKLOADS[name]
     marks: list[tuple[float, gumption.Report]] = []
     train = gumption.train  # the imports happen here
     ready = time.time()
     with tempfile.TemporaryDirectory() as folder:
         train(
             work.env,
-            algo=algo,
             backend=backend,
             steps=work.warmup_steps + steps,
             eval_episodes=0,
             out=folder,
             progress=False,
             on_report=lambda report: marks.append((time.time(), report)),
-            **settings(algo),
+            **settings(name),
         )
     warm, first = next(mark for mark in marks if mark[1].updates)
     end, last = marks[-1]

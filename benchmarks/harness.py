@@ -18,7 +18,10 @@ PEERS = {
         "torch==2.13.0",
         "stable-baselines3==2.9.2",
         "sbx-rl==0.28.0",
+        "sb3-contrib==2.9.2",
         "gymnasium[box2d,mujoco]",
+        "ale-py",
+        "opencv-python-headless",
     ],
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9", "six"],
 }
@@ -51,11 +54,12 @@ def measure(*command: object, cache: str | None = None) -> dict[str, Any]:
     return json.loads(done.stdout.splitlines()[-1]) | {"started": started, "ended": ended}
 
 
-def train_and_score(env: str, seed: int, *options: object) -> dict[str, Any]:
-    """The result of `train`, with the "score" of its policy on 100 episodes that it never saw."""
+def train_and_score(env: str, seed: int, *options: object, episodes: int = 100) -> dict[str, Any]:
+    """The result of `train`, with the "score" of its policy on episodes that it never saw."""
     with tempfile.TemporaryDirectory() as folder:
         run = measure(*GUMPTION, "train", env, "--seed", seed, "--out", folder, "--json", *options)
-        return run | {"score": measure(*GUMPTION, "eval", folder, "--json")["return_mean"]}
+        scored = measure(*GUMPTION, "eval", folder, "--episodes", episodes, "--json")
+        return run | {"score": scored["return_mean"], "interval": scored["return_interval"]}
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:

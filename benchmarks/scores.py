@@ -4,6 +4,7 @@ import sys
 from statistics import median
 
 from harness import HERE, SEEDS, print_table, train_and_score
+from workloads import BLIND_CARTPOLE
 
 TANK = f"{HERE.parent}/examples/my_env.py:MyEnv"
 GROUPS = {
@@ -25,6 +26,18 @@ GROUPS = {
         "CartPole-v1 --algo annealing",
     ],
     "cheetah": ["HalfCheetah-v5 --algo simba --steps 100000"],
+    "minatar": [
+        "minatar-breakout --steps 3e6",
+        "minatar-space_invaders --steps 3e6",
+    ],
+    # Needs: pip install popgym
+    "memory": [
+        f"{BLIND_CARTPOLE} --steps 300000 --set history=0",
+        f"{BLIND_CARTPOLE} --steps 300000 --set recurrent=true",
+        f"{BLIND_CARTPOLE} --steps 300000 --set recurrent=true --algo pqn",
+        "popgym:popgym-RepeatPreviousEasy-v0 --steps 300000 --set recurrent=true",
+        "popgym:popgym-RepeatPreviousEasy-v0 --steps 300000 --set recurrent=true --algo pqn",
+    ],
     # Needs: pip install popgym mo-gymnasium
     "third-party": [
         "popgym:popgym-PositionOnlyCartPoleMedium-v0",

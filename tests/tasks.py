@@ -110,6 +110,65 @@ class LastStepPays(Task):
         return last * self.pushes(xp, action), last, False
 
 
+class Spot(Task):
+    """One step. Push towards the side of the image that the spot is on. Its row varies too."""
+
+    def __init__(self, action_space=None, shape=(8, 8), dtype=np.uint8, paint=(0, 255), high=255):
+        super().__init__(action_space)
+        self.shape, self.dtype, self.paint = shape, dtype, paint
+        self.observation_space = spaces.Box(0 if high < np.inf else -high, high, shape, dtype)
+        self.axes = (1, 2) if len(shape) == 3 and shape[0] < 4 else (0, 1)
+
+    def spot(self, xp, across, down):
+        rows, columns = (np.indices(self.shape)[axis] * 8 // self.shape[axis] for axis in self.axes)
+        return (columns == xp.floor(8 * across)) & (rows == xp.floor(8 * down))
+
+    def observe(self, xp, time, draw):
+        return xp.where(self.spot(xp, draw, 8 * draw % 1), *self.paint[::-1]).astype(self.dtype)
+
+    def judge(self, xp, time, draw, action):
+        return xp.sign(draw - 0.5) * self.pushes(xp, action), True, False
+
+
+class CameraAndJoint(Spot):
+    """The joint says whether the camera is mirrored, so neither is of use alone."""
+
+    def __init__(self, action_space=None, **looks):
+        super().__init__(action_space, **looks)
+        joint = spaces.Box(0, 5000, (1,))
+        self.observation_space = spaces.Dict(camera=self.observation_space, joint=joint)
+
+    def observe(self, xp, time, draw):
+        joint = xp.reshape(3000 + 100 * (1024 * draw % 1 < 0.5), 1).astype(np.float32)
+        return {"camera": super().observe(xp, time, draw), "joint": joint}
+
+    def judge(self, xp, time, draw, action):
+        mirror = xp.where(1024 * draw % 1 < 0.5, -1, 1)
+        return mirror * super().judge(xp, time, draw, action)[0], True, False
+
+
+class CueThenAsk(Task):
+    """A cue on the first step is asked for on the last, 2 to 7 steps later.
+
+    Until then only action 2 is legal, so that no cue can be passed on through an action.
+    """
+
+    observation_space = spaces.Dict(cue=spaces.Box(-1, 1, ()), action_mask=spaces.MultiBinary(3))
+    action_space = spaces.Discrete(3)
+
+    def asks(self, xp, time, draw):
+        return time >= 2 + xp.floor(6 * (64 * draw % 1))
+
+    def observe(self, xp, time, draw):
+        asks, cue = self.asks(xp, time, draw), (time == 0) * xp.sign(draw - 0.5)
+        mask = xp.stack([asks, asks, ~asks]).astype(np.int8)
+        return {"cue": xp.asarray(cue, np.float32), "action_mask": mask}
+
+    def judge(self, xp, time, draw, action):
+        asks, answer = self.asks(xp, time, draw), xp.sign(draw - 0.5) * (2.0 * action - 1)
+        return xp.where(asks == (action == 2), np.nan, asks * answer), asks, False
+
+
 class TemptingButIllegal(Task):
     """Two steps. On the second, action 0 pays 1, and action 1 would pay 100 but is illegal."""
 

@@ -6,26 +6,41 @@ from gymnasium import spaces
 
 import gumption
 from gumption.algorithms.actor_critic import sac, td3
+from gumption.algorithms.actor_critic.base import critic_loss
+from gumption.algorithms.actor_critic.simba import SimBa
 from gumption.algorithms.policy_gradient.a2c import A2C
 from gumption.algorithms.policy_gradient.base import Samples
 from gumption.algorithms.policy_gradient.ppo import clipped_objective
 from gumption.algorithms.policy_gradient.reinforce import Reinforce, without_baseline
+from gumption.algorithms.scales import Scales
 from gumption.algorithms.search.annealing import acceptance
 from gumption.algorithms.search.base import Trials
 from gumption.algorithms.search.cem import fit_to_elite
 from gumption.algorithms.search.es import centred_ranks
 from gumption.algorithms.value_based import pqn
+from gumption.algorithms.value_based.base import Network
 from gumption.algorithms.value_based.dqn import (
     DQN,
+    Learner,
     dueling_values,
     importance_weights,
     next_value,
     quantile_loss,
 )
-from gumption.core.records import Action, Clock, Transition
+from gumption.core.records import Action, Clock, Obs, Transition
+from gumption.core.spaces import Space
+from gumption.core.spec import Problem, Spec
+from gumption.memory.replay import Batch
+from gumption.nets.encoder import Encoder
 from gumption.nets.mlp import MLP
+from gumption.nets.torso import Seen, Torso
+from gumption.ops.descent import Trainable
 from gumption.ops.distributions import ActionDistribution, Choices, Gaussian
 from tests import helpers, tasks
+
+SPEC = Spec(Space.of("observation", spaces.Box(0, 1, (1,))), Space.of("action", spaces.Discrete(2)))
+ENCODER, TORSO = Encoder.of(SPEC.observation), Torso(SPEC, "auto", jax.random.key(0))
+TWO_STATES = Obs((jnp.ones((2, 1)),))
 
 
 def constant(inputs, *outputs):
@@ -96,12 +111,10 @@ def test_td3_smooths_within_bounds_and_pulls_a_saturated_actor_back():
 
 @pytest.mark.parametrize("agent", [A2C(entropy_weight=0.5), Reinforce(entropy_weight=0.5)])
 def test_the_plain_policy_gradient_weighs_log_probabilities_by_advantage(agent):
-    def actor(inputs, legal):
-        choices = Choices.of(jnp.log(jnp.array([[0.25, 0.75]] * 2)), (2,), None)
-        return ActionDistribution(choices, Gaussian(jnp.zeros((2, 0)), jnp.zeros(0)))
-
+    choices = Choices.of(jnp.log(jnp.array([[0.25, 0.75]] * 2)), (2,), None)
+    chances = ActionDistribution(choices, Gaussian(jnp.zeros((2, 0)), jnp.zeros(0)))
     action = Action(jnp.array([[0], [1]]), jnp.zeros((2, 0)))
-    loss, _ = agent.actor_loss(actor, Samples(None, None, action, None, jnp.array([2, -1]), None))
+    loss, _ = agent.actor_loss(chances, Samples(None, action, None, jnp.array([2, -1]), None))
     assert loss == pytest.approx((2 * 1.3863 - 0.2877) / 2 - 0.5 * 0.5623, abs=1e-4)
 
 
@@ -112,10 +125,30 @@ def test_reinforce_without_a_baseline_keeps_the_sign_of_returns_and_still_learns
 
 
 def test_pqn_regresses_the_chosen_action():
-    loss = pqn.td_loss(
-        constant(1, 1.0, 5.0), jnp.ones((2, 1)), jnp.array([1, 0]), jnp.array([2, 2])
-    )
+    q, seen = Network(TORSO, constant(1, 1.0, 5.0)), Seen(TWO_STATES)
+    loss = pqn.td_loss(q, ENCODER, seen, jnp.array([1, 0]), jnp.array([2, 2]))
     assert loss == (3**2 + 1**2) / 4
+
+
+@pytest.mark.parametrize(("huber", "expected"), [(False, (4.5 + 0.125) / 2), (True, 2.625 / 2)])
+def test_dqns_loss_is_squared_or_counts_large_errors_as_one(huber, expected):
+    action = Action(jnp.array([[1], [0]]), None)
+    batch = Batch(TWO_STATES, action, None, None, None, None, None)
+    q, scales = Network(TORSO, constant(1, 1.0, 5.0)), Scales(ENCODER, 1, 0, False)
+    agent = DQN(huber=huber, dueling=False)
+    assert agent.td_loss(q, scales, batch, jnp.array([[2.0], [0.5]]), 1.0)[0] == expected
+
+
+def test_a_target_network_trails_smoothly_or_is_copied_now_and_then():
+    def trail(agent):
+        learner, seen = Learner(None, 0.0, 0), []
+        for weight in (8.0, 16.0, 24.0, 32.0):
+            learner = agent.follow(learner, Trainable(weight, None))
+            seen.append(learner.target)
+        return seen
+
+    assert trail(DQN(target_rate=0.5)) == [4, 10, 17, 24.5]
+    assert trail(DQN(target_every=2)) == [0, 16, 16, 32]
 
 
 def test_ranks_are_centred_and_ties_share_one():
@@ -154,7 +187,20 @@ def test_sac_takes_the_lower_critic_and_adds_priced_entropy():
     value, entropy = sac.soft_value(actor, critics, inputs, jax.random.key(0), 0.5, 1.0)
     np.testing.assert_allclose([value, entropy], [4 - 0.5 * log_prob, -log_prob], rtol=1e-6)
     assert sac.believed(critics, inputs, inputs, pessimism=0.0) == 5.5
-    assert sac.critic_loss(critics, inputs, inputs, jnp.array([5.0])) == (2**2 + 1**2) / 2
+    assert critic_loss(critics, inputs, inputs, jnp.array([5.0])) == (2**2 + 1**2) / 2
+    loss, _ = sac.actor_loss(actor, critics, inputs, jax.random.key(0), 0.5, 1.0)
+    assert loss == -value[0]
+
+
+def test_sac_always_doubts_and_simba_only_where_an_episode_can_end():
+    ending, endless = (Scales(None, 1, 0, terminates) for terminates in (True, False))
+    assert [sac.SAC().doubt(ending), sac.SAC().doubt(endless)] == [1, 1]
+    assert [SimBa().doubt(ending), SimBa().doubt(endless)] == [1, 0]
+
+
+def test_simba_halves_its_updates_against_the_clock():
+    timed, counted = (SimBa(**SimBa.defaults(Problem(SPEC, 9000, False, timed=t))) for t in (1, 0))
+    assert (timed.train_every, counted.train_every) == (1, 0.5)
 
 
 def test_sac_steers_its_entropy_to_the_target():

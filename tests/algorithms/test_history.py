@@ -4,7 +4,7 @@ import pytest
 from gymnasium import spaces
 
 import gumption
-from gumption.algorithms.history import with_history
+from gumption.algorithms.wrappers import wrapped
 from gumption.core.records import Action
 from gumption.envs.recipes import find_recipe
 from gumption.envs.simulator import Simulator
@@ -31,7 +31,7 @@ class Squares(tasks.Task):
 
 class WindowKeeper(Keeper):
     def init(self, spec, key):
-        return jnp.zeros((2, self.rollout_steps, self.num_envs, self.history, 3))
+        return jnp.zeros((2, self.rollout_steps, self.num_envs, self.history * 3))
 
     def act(self, policy, carry, obs, key, clock, explore):
         return carry + 1, Action(carry.astype(int)[:, None] % 2, jnp.zeros((len(carry), 0))), ()
@@ -43,10 +43,10 @@ class WindowKeeper(Keeper):
 @pytest.mark.parametrize("backend", ["python", "compiled"])
 def test_a_window_holds_changes_and_actions_of_its_own_episode(backend):
     spec = Simulator(find_recipe(Squares().on(backend))).spec
-    agent = with_history(WindowKeeper(rollout_steps=4, history=2), spec)
+    agent = wrapped(WindowKeeper(rollout_steps=4, history=2), spec)
     collector = collector_for(Squares(), backend, agent)
     collector.advance(1, seconds=1e9)
-    now, then = np.array(collector.get_state().agent)[:, :, 0].tolist()
+    now, then = np.array(collector.get_state().agent)[:, :, 0].reshape(2, 4, 2, 3).tolist()
     none, first, second, third = [0, 0, 0], [1, 1, 0], [3, 0, 1], [5, 1, 0]
     assert now == [[none, none], [first, none], [second, first], [none, none]]
     assert then == [[first, none], [second, first], [third, second], [first, none]]

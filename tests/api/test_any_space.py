@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from hypothesis import given, settings
 
 import gumption
-from gumption.algorithms.history import with_history
+from gumption.algorithms.wrappers import wrapped
 from gumption.api.wiring import Wiring
 from gumption.run.policy import Policy
 from tests import helpers
@@ -39,7 +39,7 @@ def test_every_action_is_in_its_space_and_the_loaded_policy_acts_as_the_trained_
         patch.setattr(Wiring, "_build_loop", lambda self: loops.append(build(self)) or loops[-1])
         run = helpers.train(lambda: Anything(seen, done), steps=100, history=1, out=folder)
         loaded = gumption.load(folder)
-    agent = with_history(run.agent, run.record.spec)
+    agent = wrapped(run.agent, run.record.spec)
     trained, env = Policy(agent, run.record.spec, loops[-1].policy(), 10), Anything(seen, done)
     for seed in range(5):
         obs, _ = env.reset(seed=seed)

@@ -1,6 +1,6 @@
 """Every registered algorithm runs every test here, on both collectors: `make conformance`.
 
-`make test` runs those marked `always`, on the collector that the mark names.
+`make test` runs those marked `always`, on the collector and any algorithms that the mark names.
 """
 
 import dataclasses
@@ -53,11 +53,13 @@ def pytest_generate_tests(metafunc):
         return
     marks = {mark.name: mark.args for mark in metafunc.definition.iter_markers()}
     backends = ["python"] if "python_only" in marks else ["python", "compiled"]
+    quick_backend, *quick = marks.get("always", [None])
+    quick = quick or ALGORITHMS
     subjects = [
         pytest.param(
             Subject(name, backend),
             id=f"{name}-{backend}",
-            marks=[] if backend in marks.get("always", ()) else [pytest.mark.matrix],
+            marks=[] if backend == quick_backend and name in quick else [pytest.mark.matrix],
         )
         for name in ALGORITHMS
         for backend in backends
@@ -69,4 +71,18 @@ def pytest_generate_tests(metafunc):
 def valuer(subject):
     if not hasattr(subject.algorithm, "value"):
         pytest.skip("learns no values")
+    return subject
+
+
+@pytest.fixture
+def seer(subject):
+    if not subject.only_known(encoder="auto"):
+        pytest.skip("has no encoder for images")
+    return subject
+
+
+@pytest.fixture
+def rememberer(subject):
+    if not subject.only_known(recurrent=True):
+        pytest.skip("has no memory")
     return subject

@@ -62,11 +62,12 @@ def test_slots_are_drawn_in_proportion_and_an_empty_one_never(slots):
         revise, Priorities.empty(slots), jax.random.split(jax.random.key(0), 10**5)
     )
     wanted = 1e-8 * jnp.arange(1.0, len(used) + 1)
-    drawn, priority = worn.set(used, wanted).draw(jax.random.key(1), 50_000)
+    final = worn.set(used, wanted)
+    drawn = final.draw(jax.random.key(1), 50_000)
     found, counts = np.unique(drawn, return_counts=True)
     assert found.tolist() == used.tolist()
     np.testing.assert_allclose(counts / 50_000, wanted / wanted.sum(), atol=0.01)
-    np.testing.assert_array_equal(np.unique(priority), wanted)
+    np.testing.assert_array_equal(np.unique(final.of(drawn)), wanted)
 
 
 @pytest.mark.parametrize(("steps", "train_every"), [(4, 4), (1, 4), (16, 3), (1, 0.25), (6, 2.5)])

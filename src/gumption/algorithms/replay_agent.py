@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from gumption.algorithms.perception import SeeingAgent
 from gumption.algorithms.scales import Gauge, Scales
 from gumption.core.observations import empty_obs
-from gumption.core.protocols import Agent
 from gumption.core.records import Clock, Metrics, Rollout, Tree
 from gumption.core.settings import COUNT, RATE, UNIT, Range, setting
 from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch, Replay, updates_due
+from gumption.nets.torso import Torso
 
 DEFAULT_REPLAY_BYTES = 2 << 30
 
@@ -26,7 +27,7 @@ class ReplayState(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplayAgent(Agent):
+class ReplayAgent(SeeingAgent):
     """A subclass gives `init_learner` and `update`, besides `policy`, `adopt` and `act`."""
 
     gamma: float = setting(0.99, "Discount per step.", UNIT)
@@ -43,8 +44,11 @@ class ReplayAgent(Agent):
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
-        obs_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(empty_obs(problem.spec)))
-        fitting = DEFAULT_REPLAY_BYTES // (2 * obs_bytes + 1)
+        # An image is stored once, and all else both as `obs` and as `next_obs`.
+        obs, fields = empty_obs(problem.spec), problem.spec.observation.fields
+        step_bytes = 2 * sum(leaf.nbytes for leaf in jax.tree.leaves(obs))
+        step_bytes -= sum(x.nbytes for x, f in zip(obs.features, fields, strict=True) if f.image)
+        fitting = DEFAULT_REPLAY_BYTES // step_bytes
         return {
             "replay_size": min(cls.replay_size, max(100_000, problem.steps), fitting),
             "warmup_steps": min(cls.warmup_steps, problem.steps // 10),
@@ -52,8 +56,8 @@ class ReplayAgent(Agent):
         }
 
     @abstractmethod
-    def init_learner(self, spec: Spec, width: int, key: Array) -> Tree:
-        """The networks and their optimisers, for encoded observations of this width."""
+    def init_learner(self, spec: Spec, torso: Torso, key: Array) -> Tree:
+        """The networks and their optimisers."""
 
     @abstractmethod
     def update(
@@ -62,10 +66,13 @@ class ReplayAgent(Agent):
         """One gradient step on a batch of raw transitions."""
 
     def init(self, spec: Spec, key: Array) -> ReplayState:
-        gauge = Gauge.empty(spec, self.num_envs)
+        gauge = Gauge.empty(self.new_encoder(spec), self.num_envs)
         sizes = (self.replay_size, self.rollout_steps, self.num_envs)
         replay = Replay.empty(spec, *sizes, prioritised=self.prioritised)
-        return ReplayState(self.init_learner(spec, gauge.encoder.width, key), gauge, replay)
+        return ReplayState(self.init_learner(spec, self.new_torso(spec, key), key), gauge, replay)
+
+    def scales(self, gauge: Gauge) -> Scales:
+        return gauge.scales
 
     def acts_at_random(self, clock: Clock) -> Array:
         return self.random_warmup & (clock.steps < self.warmup_steps)
@@ -78,7 +85,7 @@ class ReplayAgent(Agent):
     ) -> tuple[ReplayState, Metrics]:
         steps = rollout.steps
         gauge = state.gauge.observe(steps, self.gamma, settling=self.acts_at_random(clock))
-        replay, scales = state.replay.add(steps), gauge.scales
+        replay, scales = state.replay.add(steps), self.scales(gauge)
 
         @jax.jit  # so that asking for its metrics' shapes does not trace it a second time
         def update(changing: tuple[Tree, Tree], index: Array) -> tuple[Tree, Metrics]:

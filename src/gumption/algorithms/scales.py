@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from gumption.core.records import Transition
-from gumption.core.spec import Spec
 from gumption.nets.encoder import Encoder
 from gumption.ops.statistics import Moments, ReturnScale, resting_value
 
@@ -40,8 +39,8 @@ class Gauge(NamedTuple):
     terminates: Array
 
     @classmethod
-    def empty(cls, spec: Spec, lanes: int) -> "Gauge":
-        encoder, returns = Encoder.of(spec.observation), ReturnScale.empty(lanes)
+    def empty(cls, encoder: Encoder, lanes: int) -> "Gauge":
+        returns = ReturnScale.empty(lanes)
         return cls(encoder, returns, Moments.empty(2), jnp.zeros(()), jnp.zeros((), bool))
 
     @property

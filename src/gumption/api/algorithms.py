@@ -1,10 +1,11 @@
 """Finds an algorithm, or chooses one, and settles its settings."""
 
+import dataclasses
 import inspect
 import json
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,23 @@ def require_fit(name: str, algorithm: type[Agent], spec: Spec) -> None:
             f"{name} {reason}, but this action space is {spec.action}. "
             f"Leave --algo out, or use one of: {', '.join(fitting)}."
         )
+
+
+def lacking(algorithm: type[Agent], settings: Collection[str]) -> list[str]:
+    known = {field.name for field in dataclasses.fields(algorithm)}
+    return [key for key in settings if key not in known]
+
+
+def require_settings(
+    name: str, algorithm: type[Agent], settings: Collection[str], spec: Spec
+) -> None:
+    """A setting that other algorithms have is no misspelling, so name those."""
+    for key in lacking(algorithm, settings):
+        having = [n for n, a in ALGORITHMS.items() if not (lacking(a, [key]) or a.refusal(spec))]
+        if having:
+            raise InputError(
+                f"{name} has no setting {key!r}. Leave it out, or use one of: {', '.join(having)}."
+            )
 
 
 def stored_agent(record: Record, algo: Algo | None) -> Agent:

@@ -15,6 +15,7 @@ from gumption.envs.recipes import find_recipe
 from gumption.envs.simulator import Simulator
 from gumption.report import findings
 from gumption.report.findings import Finding
+from gumption.report.summary import image_notes
 from gumption.report.wording import command, count, duration
 from gumption.run.compilation import configure_jax
 from gumption.run.hidden_state import history_needed
@@ -32,6 +33,7 @@ class Checkup:
 
     env: str
     spaces: str
+    images: list[str]
     steps: int
     step_seconds: float
     exact_resume: bool
@@ -55,6 +57,7 @@ class Checkup:
         choice += f", with a history of {count(self.history, 'step')}" if self.history else ""
         lines = [
             ("Spaces", self.spaces),
+            *(("Images", note) for note in self.images),
             ("Contract", f"kept in {self.steps:,} random steps"),
             ("Cost", cost),
             ("Resume", "can be exact" if self.exact_resume else "cannot be exact"),
@@ -91,7 +94,7 @@ def check(
     advice += ["--max-episode-steps", max_episode_steps] if max_episode_steps else []
     algo, budget = record.algo, record.steps
     if record.backend == "python" and budget * step_seconds > PATIENCE_SECONDS:
-        budget = int(float(f"{max(1000, steps_in(PATIENCE_SECONDS, step_seconds)):.0e}"))
+        budget = int(float(f"{max(1000, steps_in(PATIENCE_SECONDS, step_seconds, spec)):.0e}"))
         algo, _ = choose_algorithm(spec, budget)
         advice += ["--algo", algo, "--steps", budget]
         why = "a sample-efficient method" if algo != record.algo else "a smaller budget"
@@ -101,6 +104,7 @@ def check(
     return Checkup(
         env=recipe.name,
         spaces=f"observation {spec.observation}, action {spec.action}{', masked' * spec.masked}",
+        images=image_notes(spec, record.settings),
         steps=len(steps.reward),
         step_seconds=step_seconds,
         exact_resume=exact,

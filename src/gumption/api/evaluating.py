@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from gumption.api.loading import load
 from gumption.api.results import Run, supplied_again
 from gumption.api.wiring import build_evaluator
 from gumption.core.errors import InputError
+from gumption.core.images import LONGEST_SIDE
 from gumption.core.references import load_from_file, split_file_reference
 from gumption.core.signals import deferred_signals
 from gumption.envs.recipes import find_recipe
@@ -91,9 +92,16 @@ def eval(
         with deferred_signals(), Simulator(recipe, workers, single, timeout) as simulator:
             if contestant.policy:
                 simulator.expect(contestant.policy.spec)
+            else:  # a rule sees images at their own size
+                raw = simulator.spec.observation.without_lenses()
+                simulator.expect(replace(simulator.spec, observation=raw))
             spec, horizon = simulator.spec, simulator.limit or usual_horizon
-            if trace_path and sum(each.size for each in spec.observation.fields) > WIDEST_TRACE:
-                raise InputError(f"--trace takes observations of at most {WIDEST_TRACE:,} numbers.")
+            width = sum(each.size for each in spec.observation.fields)
+            if trace_path and (width > WIDEST_TRACE or spec.observation.lenses):
+                raise InputError(
+                    f"--trace takes observations of at most {WIDEST_TRACE:,} numbers, and no "
+                    f"image with a side over {LONGEST_SIDE}."
+                )
             evaluator = build_evaluator(simulator, policy.agent if policy else None)
             transcripts[name] = Transcript(evaluator.envs, spec, keep_steps=bool(trace_path))
             player = contestant.player(evaluator, seed)

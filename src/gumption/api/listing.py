@@ -7,8 +7,10 @@ from typing import Any
 
 from gumption.algorithms import ALGORITHMS
 from gumption.api.algorithms import Algo, find_algorithm
+from gumption.api.presets import PRESETS
 from gumption.core.protocols import Agent
 from gumption.core.spaces import Space
+from gumption.envs.recipes import MINATAR
 from gumption.envs.twins import TWINS
 from gumption.report.wording import as_typed
 
@@ -32,9 +34,11 @@ class Listing(dict[str, Any]):
             )
         algorithms = [(row["name"], row["accepts"], row["summary"]) for row in self["algorithms"]]
         tasks = [(row["id"], row["actions"]) for row in self["tasks"]]
+        presets = [(row["name"], row["summary"]) for row in self["presets"]]
         return (
             f"{_table(('Algorithm', 'Accepts', ''), algorithms)}\n\n"
             f"{_table(('Compiled task', 'Actions'), tasks)}\n\n"
+            f"{_table(('Preset', ''), presets)}\n\n"
             "Any Gymnasium id or file.py:Name trains too. `gumption list ALGO` shows settings."
         )
 
@@ -46,7 +50,12 @@ def list(algo: Algo | None = None) -> Listing:
             {"id": name, "actions": str(Space.of("action", twin.action_space))}
             for name, (twin, _) in TWINS.items()
         ]
-        return Listing(algorithms=[_describe(*entry) for entry in ALGORITHMS.items()], tasks=tasks)
+        tasks += [{"id": name, "actions": "Discrete; needs the minatar extra"} for name in MINATAR]
+        return Listing(
+            algorithms=[_describe(*entry) for entry in ALGORITHMS.items()],
+            tasks=tasks,
+            presets=[{"name": name, "summary": each.summary} for name, each in PRESETS.items()],
+        )
     name, algorithm = find_algorithm(algo)
     settings = [
         {"name": field.name, "default": field.default, "help": field.metadata.get("help", "")}

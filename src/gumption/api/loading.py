@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import jax
 
-from gumption.algorithms.history import with_history
+from gumption.algorithms.wrappers import wrapped
 from gumption.api.algorithms import Algo, stored_agent
 from gumption.run.compilation import configure_jax
 from gumption.run.folder import RunFolder
@@ -23,7 +23,7 @@ def load(run: str | os.PathLike[str], which: str = "best", algo: Algo | None = N
     record = folder.read_record()
     agent = stored_agent(record, algo)
     tensors, facts = folder.read_policy(which)
-    agent = with_history(replace(agent, history=facts["history"]), record.spec)
+    agent = wrapped(replace(agent, history=facts["history"]), record.spec)
     configure_jax()
     template = jax.eval_shape(
         lambda: agent.policy(agent.init(record.spec, derive_key(0, Purpose.INIT, 0)))

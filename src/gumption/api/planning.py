@@ -6,13 +6,13 @@ from importlib.metadata import version
 from typing import Any
 
 from gumption.algorithms import ALGORITHMS
-from gumption.api.algorithms import find_algorithm, require_fit
+from gumption.api.algorithms import find_algorithm, require_fit, require_settings
 from gumption.api.defaults import SLOW_STEP_SECONDS, choose_algorithm, default_budget, steps_in
 from gumption.api.environments import storable
 from gumption.core.errors import InputError
 from gumption.core.protocols import Agent
 from gumption.core.settings import read_settings
-from gumption.core.spec import Problem
+from gumption.core.spec import Problem, Spec
 from gumption.envs.simulator import Simulator
 from gumption.report.wording import duration
 from gumption.run.folder import Record
@@ -22,6 +22,7 @@ from gumption.run.survey import FIRST_LOOK_STEPS, survey
 
 SHORTEST_WITH_IDLE_STEPS = 8
 LONG_WAIT_SECONDS = 1800
+ATARI_FRAMES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     steps_played, step_seconds = _first_look(request, simulator) if backend == "python" else (0, 0)
     expected = request.steps
     if request.time is not None:
-        fitting = steps_in(request.time, step_seconds)
+        fitting = steps_in(request.time, step_seconds, spec)
         expected = min(expected or fitting, fitting)
 
     if request.algorithm is None:
@@ -68,6 +69,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         reasons.append(f"Chose {name}, since {why}; --algo picks another.")
     name, algorithm = request.algorithm or find_algorithm(name)
     require_fit(name, algorithm, spec)
+    require_settings(name, algorithm, request.settings, spec)
     settings = read_settings(algorithm, name, request.settings)
 
     budget = request.steps
@@ -98,20 +100,15 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         num_envs=settings.get("num_envs"),
         pretrained=bool(request.earlier),
         timed=request.time is not None,
+        given=settings,
     )
-    agent = algorithm(**algorithm.defaults(problem) | settings)
-    if (
-        simulator.vector
-        and simulator.vector.idles
-        and agent.rollout_steps < SHORTEST_WITH_IDLE_STEPS
-    ):
-        if "rollout_steps" in settings:
-            raise InputError(
-                f"This vector environment spends a step on each reset, so rollout_steps must be "
-                f"at least {SHORTEST_WITH_IDLE_STEPS}. Leave it out."
-            )
-        agent = replace(agent, rollout_steps=SHORTEST_WITH_IDLE_STEPS)
+    usual: dict[str, Any] = {"frames": ATARI_FRAMES} if spec.atari and spec.has_images else {}
+    agent = algorithm(**usual | algorithm.defaults(problem) | settings)
+    _require_images(spec, settings)
+    if simulator.vector and simulator.vector.idles:
+        agent = _for_idle_steps(agent, settings)
     may_survey = request.eval_episodes != 0 and "history" not in settings and not agent.history
+    may_survey &= not problem.recurrent and agent.frames == 1 and not problem.images
     reference, arguments = storable(simulator.recipe)
     record = Record(
         env=simulator.recipe.name,
@@ -137,6 +134,29 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     return Plan(record, agent, reasons, steps_played)
 
 
+def _require_images(spec: Spec, settings: dict[str, Any]) -> None:
+    if spec.has_images:
+        return
+    cause = f"is for images, and the observation {spec.observation} holds none"
+    if settings.get("frames", 1) > 1:
+        raise InputError(f"frames {cause}. For the recent past of other numbers, set history.")
+    if settings.get("encoder", "auto") not in ("auto", "flat"):
+        raise InputError(f"encoder {cause}. Leave it out, or give a Box of height, width, channel.")
+
+
+def _for_idle_steps(agent: Agent, settings: dict[str, Any]) -> Agent:
+    cause = "This vector environment spends a step on each reset, so"
+    if agent.frames > 1:
+        raise InputError(f"{cause} frames cannot be stacked. Use its same-step autoreset mode.")
+    if agent.rollout_steps >= SHORTEST_WITH_IDLE_STEPS:
+        return agent
+    if "rollout_steps" in settings:
+        raise InputError(
+            f"{cause} rollout_steps must be at least {SHORTEST_WITH_IDLE_STEPS}. Leave it out."
+        )
+    return replace(agent, rollout_steps=SHORTEST_WITH_IDLE_STEPS)
+
+
 def _first_look(request: Request, simulator: Simulator) -> tuple[int, float]:
     """A few random steps, which show a broken contract early. Gives their count and cost."""
     cost_matters = request.time is not None and request.algorithm is None
@@ -159,7 +179,8 @@ def _inherited(
                 f"The policy to start from has {key}={stored[key]}, which cannot change. "
                 f"Leave {key} out, or train without --from."
             )
-    return {key: stored[key] for key in (*algorithm.shaping, "gamma") if key in stored}
+    meaning = ("gamma", "clip_rewards", "end_on_life")
+    return {key: stored[key] for key in (*algorithm.shaping, *meaning) if key in stored}
 
 
 def _single_instance(simulator: Simulator, settings: dict[str, Any]) -> str:

@@ -72,7 +72,7 @@ def resume(
                 deadline = None if record.time is None else Deadline(began, record.time - spent)
                 wiring = Wiring(record, agent, simulator, deadline, progress)
                 if facts["history"] == agent.history:
-                    exact = wiring.loop.restore(tensors, facts)
+                    exact = wiring.loop.restore(tensors, facts, folder.shelf)
                 else:  # killed just as the survey's finding was being saved
                     wiring.loop.collector.start()
                     wiring.loop.judge.state = JudgeState(**facts["judge"])

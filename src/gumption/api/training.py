@@ -13,6 +13,7 @@ from gumption.api.algorithms import Algo, find_algorithm, read_config, stored_ag
 from gumption.api.environments import source_inside
 from gumption.api.loading import load
 from gumption.api.planning import Request, plan
+from gumption.api.presets import find_preset
 from gumption.api.results import Run, supplied_again
 from gumption.api.wiring import OnReport, Wiring, say
 from gumption.core.clock import call_began
@@ -36,6 +37,7 @@ def train(
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     from_: str | os.PathLike[str] | None = None,
+    preset: str | None = None,
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     env_args: Mapping[str, Any] | None = None,
     max_episode_steps: int | None = None,
@@ -50,18 +52,23 @@ def train(
 ) -> Run:
     """Train a policy on `env`: a Gymnasium id, `file.py:Name`, a class, a function or an instance.
 
-    Other keywords are settings of the algorithm, and go over those in `config`. The options are
-    those of `gumption train`, with `from_` for `--from`. Raises `InputError` if the input is at
-    fault, and `Stopped`, with the run saved, on SIGINT or SIGTERM.
+    Other keywords are settings of the algorithm, and go over those in `config` and `preset`.
+    The options are those of `gumption train`, with `from_` for `--from`. Raises `InputError` if
+    the input is at fault, and `Stopped`, with the run saved, on SIGINT or SIGTERM.
     """
     began, earlier, start = call_began(), None, None
+    settings = read_config(config) | settings
+    if preset is not None:
+        published = find_preset(preset, algo)
+        algo, settings = algo or published.algo, published.settings | settings
+        steps = published.steps if steps is None and time is None else steps
     if from_ is not None:
         earlier = str(Path(from_).expanduser().resolve()), RunFolder(from_).read_record()
         algo = type(stored_agent(earlier[1], supplied_again(from_, env, None, algo)[2]))
         start = load(from_, algo=algo).weights
     request = Request(
         algorithm=None if algo is None else find_algorithm(algo),
-        settings=read_config(config) | settings,
+        settings=settings,
         steps=options.steps(steps),
         time=options.time(time),
         stop_at=options.stop_at(stop_at),

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
-from gumption.algorithms.history import with_history
+from gumption.algorithms.wrappers import wrapped
 from gumption.core.errors import InputError, Stopped
 from gumption.core.protocols import Agent, PythonEnvs
 from gumption.envs.compiled import Batched
@@ -97,7 +97,7 @@ class Wiring:
 
     def _build_loop(self) -> Loop:
         record, simulator = self.record, self.simulator
-        agent, iterations = with_history(self.agent, record.spec), self._iterations()
+        agent, iterations = wrapped(self.agent, record.spec), self._iterations()
         collector: Collector
         if self._lanes is None:
             collector = CompiledCollector(agent, compiled_form(simulator), record.seed, iterations)

@@ -26,7 +26,7 @@ class Train:
     """Learn a policy by interacting with an environment."""
 
     env: Annotated[Positional[str], arg(metavar="ENV")]
-    """A Gymnasium id, module:Id, or file.py:Name for your own class or function."""
+    """A Gymnasium id, a task from `gumption list`, module:Id, or file.py:Name."""
     algo: Name = None
     """One from `gumption list`, or file.py:Name. Left out, it is chosen."""
     steps: Number = None
@@ -45,6 +45,8 @@ class Train:
     """A setting of the algorithm, such as gamma=0.995. Repeatable."""
     config: Annotated[str | None, arg(metavar="FILE.toml", help_behavior_hint="")] = None
     """Settings from a file. --set goes over them."""
+    preset: Name = None
+    """Published settings from `gumption list`. --config and --set go over them."""
     env_arg: Pairs = field(default_factory=list)
     """An argument for the environment. Repeatable."""
     max_episode_steps: Number = None

@@ -83,6 +83,10 @@ class ActionCodec:
             leaves.append(bounded.astype(value.dtype if precise else field.dtype))
         return self.space.assemble(leaves)
 
+    def blank(self, *batch: int) -> Action:
+        choices = np.zeros((*batch, len(self.options)), np.int32)
+        return Action(choices, np.zeros((*batch, self.continuous), np.float32))
+
     def sample(self, rng: np.random.Generator, lanes: int, legal: np.ndarray | None) -> Action:
         """Uniformly random legal actions."""
         choices = np.empty((lanes, len(self.options)), np.int32)

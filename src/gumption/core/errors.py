@@ -44,6 +44,12 @@ class Stopped(KeyboardInterrupt):
         self.run = run
 
 
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(
+        f'{what} needs the {extra} extra. In a clone of gumption, run: pip install ".[{extra}]"'
+    )
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence with the nearest known word or, if none is near, all of them."""
     by_lower_case = {name.lower(): name for name in known}

@@ -12,10 +12,13 @@ MOST_FLAGS = 8
 
 
 def observation_features(spec: Spec, obs: Obs, xp: ModuleType) -> AnyArray:
+    """Pictures are left out."""
     parts = []
     for field, values in zip(spec.observation.fields, obs.features, strict=True):
         flat = values.reshape(*values.shape[: values.ndim - len(field.shape)], field.size)
-        if field.discrete:
+        if field.is_picture:
+            parts.append(flat[..., :0])
+        elif field.discrete:
             parts += _choices(flat - field.low.ravel().astype(np.int32), field.options)
         else:
             parts.append(flat)

@@ -22,7 +22,7 @@ def empty_obs(spec: Spec, *batch: int) -> Obs:
         np.zeros((*batch, *field.shape), field.storage) for field in spec.observation.fields
     )
     legal = np.ones((*batch, sum(spec.actions.options)), bool) if spec.masked else None
-    return Obs(features, legal)
+    return Obs(features, legal, np.zeros(batch, np.int32) if spec.atari else None)
 
 
 def mask_field(spec: Spec) -> Field | None:
@@ -35,11 +35,14 @@ def write_features(spec: Spec, batch: Obs, row: int, obs: Any) -> None:
         value = field.find(obs) if field.path else obs
         if type(value) is not np.ndarray:
             value = _numbers(value, field.name)
-        if value.shape != field.shape:
+        if value.shape != field.given_shape:
             raise wrong_shape(field, value.shape)
         if field.discrete:
             _require_option(field, value)
-        column[row] = value if field.origin is None else value - field.origin
+        elif field.storage is np.uint8 and value.dtype != np.uint8:
+            _require_bytes(field, value)
+        value = value if field.origin is None else value - field.origin
+        column[row] = field.lens(value) if field.lens else value
 
 
 def read_mask(spec: Spec, mask: Any, live: bool = True) -> np.ndarray:
@@ -69,14 +72,21 @@ def require_mask_size(spec: Spec, size: int) -> None:
 
 
 def take_rows(batch: Obs, rows: np.ndarray) -> Obs:
-    legal = None if batch.legal is None else batch.legal[rows]
-    return Obs(tuple(column[rows] for column in batch.features), legal)
+    others = (None if column is None else column[rows] for column in batch[1:])
+    return Obs(tuple(column[rows] for column in batch.features), *others)
+
+
+def columns_of(batch: Obs) -> list[np.ndarray]:
+    return [*batch.features, *(column for column in batch[1:] if column is not None)]
 
 
 def raw_features(spec: Spec, batch: Obs) -> list[np.ndarray]:
-    """Each field's column in the environment's own units."""
+    """Each field's column in the environment's own units, unless it has passed a lens."""
     pairs = zip(spec.observation.fields, map(np.asarray, batch.features), strict=True)
-    return [column if field.origin is None else column + field.origin for field, column in pairs]
+    return [
+        column if field.origin is None or field.lens else column + field.origin
+        for field, column in pairs
+    ]
 
 
 def as_given(spec: Spec, batch: Obs, row: int) -> Any:
@@ -97,8 +107,7 @@ def numbers_in(info: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, fl
 def first_not_finite(spec: Spec, batch: Obs) -> tuple[int, str] | None:
     """The row of the first NaN or infinity, with a message about it."""
     for field, column in zip(spec.observation.fields, batch.features, strict=True):
-        finite = np.isfinite(column)
-        if not finite.all():
+        if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
             row, *index = np.unravel_index(finite.argmin(), column.shape)
             name = field.name + "".join(f"[{i}]" for i in index)
             return int(row), not_finite(name, str(column[row][*index]))
@@ -111,7 +120,8 @@ def not_finite(name: str, value: str = "NaN or infinite") -> str:
 
 def wrong_shape(field: Field, shape: tuple[int, ...]) -> InputError:
     return InputError(
-        f"{field.name} has shape {shape}, but its space declares {field.shape}. Make them agree."
+        f"{field.name} has shape {shape}, but its space declares {field.given_shape}. "
+        "Make them agree."
     )
 
 
@@ -123,6 +133,14 @@ def _numbers(value: Any, name: str) -> np.ndarray:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be a number or an array of numbers, not {value!r:.80}.")
     return array
+
+
+def _require_bytes(field: Field, value: np.ndarray) -> None:
+    if not ((value >= 0) & (value <= 255) & (value == np.round(value))).all():
+        raise InputError(
+            f"{field.name} runs from {value.min():g} to {value.max():g} and is not all whole "
+            f"numbers from 0 to 255, but its space declares {field.dtype}. Make them agree."
+        )
 
 
 def _require_option(field: Field, value: np.ndarray) -> None:

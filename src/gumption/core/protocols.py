@@ -25,12 +25,15 @@ class Agent(ABC):
     """
 
     accepts: ClassVar[str] = "any actions"
-    shaping: ClassVar[tuple[str, ...]] = ("history", "hidden")
+    shaping: ClassVar[tuple[str, ...]] = ("history", "frames", "hidden")
     """The settings that a policy's arrays depend on, which `--from` therefore keeps."""
 
     num_envs: int = setting(1, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(1, "Steps in each environment per iteration.", COUNT)
     history: int = setting(0, "Earlier steps shown beside the observation.", Range(0, 1000))
+    frames: int = setting(1, "Latest frames of each image shown together.", Range(1, 64))
+    clip_rewards: bool = setting(True, "Atari: learn from rewards clipped to ±1.")
+    end_on_life: bool = setting(True, "Atari: learn as if a lost life ended the game.")
 
     @classmethod
     def refusal(cls, spec: Spec) -> str | None:

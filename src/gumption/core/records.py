@@ -3,7 +3,10 @@
 Leaves are JAX arrays inside compiled code and NumPy arrays outside it.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 AnyArray: TypeAlias = Any
 Tree: TypeAlias = Any
@@ -16,6 +19,8 @@ class Obs(NamedTuple):
     features: tuple[AnyArray, ...]
     legal: AnyArray | None = None
     """With action masks: a flag for every option of every choice, side by side."""
+    lives: AnyArray | None = None
+    """In an Atari game. Learning may use it, but a policy is never shown it."""
 
 
 class Action(NamedTuple):
@@ -60,6 +65,28 @@ class Rollout(NamedTuple):
     start_carry: Tree = ()
 
 
+class Ring(NamedTuple):
+    """Rows that are only ever added, in place of the oldest. So a checkpoint can skip most."""
+
+    rows: Tree
+    """Every leaf has the same first axis."""
+    cursor: AnyArray
+    """The row that is written next."""
+    laps: AnyArray
+
+    @classmethod
+    def of(cls, rows: Tree) -> "Ring":
+        return cls(rows, np.int32(0), np.int32(0))
+
+    @property
+    def size(self) -> int:
+        return next(_leaves(self.rows)).shape[0]
+
+    def advanced(self, rows: Tree, added: AnyArray) -> "Ring":
+        reached = self.cursor + added
+        return Ring(rows, reached % self.size, self.laps + reached // self.size)
+
+
 class Clock(NamedTuple):
     """Where the run stands at the start of the current iteration."""
 
@@ -72,3 +99,11 @@ class Clock(NamedTuple):
     def falling(self, start: float, anneal: bool = True) -> AnyArray:
         """A value that falls in a line to zero over the budget or, without `anneal`, stays."""
         return start * (1 - anneal * self.progress)
+
+
+def _leaves(tree: Tree) -> Iterator[AnyArray]:
+    if isinstance(tree, dict | tuple | list):
+        for part in tree.values() if isinstance(tree, dict) else tree:
+            yield from _leaves(part)
+    elif tree is not None:
+        yield tree

@@ -39,9 +39,15 @@ LANES = Range(1, 65_536)
 WIDTH = Range(1, 16_384)
 
 
-def setting(default: T, help: str, within: Range = ANY) -> T:
-    """Declare a setting of an algorithm. Its type is bool, int, float, str or tuple[int, ...]."""
+def setting(default: T, help: str, within: Range | tuple[str, ...] = ANY) -> T:
+    """Declare a setting: a bool, int, float, tuple[int, ...], or one of the words `within`."""
     return dataclasses.field(default=default, metadata={"help": help, "within": within})
+
+
+def changed(owner: type, name: str, default: T) -> T:
+    """Declare an inherited setting again, with another default."""
+    (field,) = (field for field in dataclasses.fields(owner) if field.name == name)
+    return dataclasses.field(default=default, metadata=field.metadata)
 
 
 def read_settings(owner: type, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,7 +81,11 @@ def read_float(name: str, value: Any, within: Range = ANY) -> float:
     return number
 
 
-def _read(name: str, value: Any, kind: Any, within: Range) -> Any:
+def _read(name: str, value: Any, kind: Any, within: Range | tuple[str, ...]) -> Any:
+    if isinstance(within, tuple):
+        if (word := str(value).lower()) not in within:
+            raise InputError(f"{name} cannot be {value!r:.80}. {suggest(word, within)}")
+        return word
     if kind is int:
         return read_int(name, value, within)
     if kind is float:

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gumption.core.errors import InputError
+from gumption.core.images import ATARI_SHAPE, SMALLEST_PICTURE_SIDE, Lens, image_axes
 
 MAX_NESTING = 16
 LARGE = 1e4
@@ -28,6 +29,44 @@ class Field:
     high: np.ndarray
     origin: np.ndarray | None = None
     """What is taken off an observation before it is rounded to float32."""
+    lens: Lens | None = None
+    """With one, `shape` is what comes out of it."""
+    stacked: bool = False
+    """Whether the first axis holds the latest frames of an image."""
+
+    @cached_property
+    def given_shape(self) -> tuple[int, ...]:
+        return self.lens.given if self.lens else self.shape
+
+    @cached_property
+    def one_range(self) -> bool:
+        """Whether all elements have the same finite bounds, and so are likely of one kind."""
+        return all(
+            np.isfinite(end).all() and (end == end.ravel()[:1]).all()
+            for end in (self.low, self.high)
+        )
+
+    @cached_property
+    def image(self) -> tuple[int, int] | None:
+        """For an image, the axes of its height and width."""
+        axes = None if self.discrete else image_axes(self.shape[self.stacked :], self.one_range)
+        return axes and (axes[0] + self.stacked, axes[1] + self.stacked)
+
+    @cached_property
+    def is_picture(self) -> bool:
+        sides = [self.shape[axis] for axis in self.image or ()]
+        return min(sides, default=0) >= SMALLEST_PICTURE_SIDE
+
+    def stack(self, frames: int) -> "Field":
+        return replace(self._reshaped((frames, *self.shape)), stacked=True)
+
+    def through(self, lens: Lens) -> "Field":
+        return replace(self._reshaped(lens.seen), lens=lens)
+
+    def _reshaped(self, shape: tuple[int, ...]) -> "Field":
+        ends = (self.low.min(), self.high.max()) if self.one_range else (-np.inf, np.inf)
+        low, high = (np.broadcast_to(end, shape) for end in ends)
+        return replace(self, shape=shape, low=low, high=high)
 
     @cached_property
     def size(self) -> int:
@@ -67,19 +106,50 @@ class Space:
     """An observation or action space. `description` is JSON, and says what it holds."""
 
     def __init__(
-        self, name: str, description: dict[str, Any], origins: Mapping[str, Any] | None = None
+        self,
+        name: str,
+        description: dict[str, Any],
+        origins: Mapping[str, Any] | None = None,
+        lenses: Mapping[str, Lens] | None = None,
     ) -> None:
-        self.name, self.description, self.origins = name, description, dict(origins or {})
-        self.fields = tuple(
-            replace(field, origin=np.array(self.origins[field.name]))
-            if field.name in self.origins
-            else field
-            for field in _fields(description, name, ())
-        )
+        self.name, self.description = name, description
+        self.origins, self.lenses = dict(origins or {}), dict(lenses or {})
+        fields = []
+        for field in _fields(description, name, ()):
+            if field.name in self.origins:
+                field = replace(field, origin=np.array(self.origins[field.name]))
+            lens = self.lenses.get(field.name)
+            fields.append(field.through(lens) if lens else field)
+        self.fields = tuple(fields)
 
     @classmethod
     def of(cls, name: str, space: spaces.Space[Any]) -> "Space":
         return cls(name, _describe(space, name, depth=0))
+
+    @classmethod
+    def of_fields(cls, name: str, fields: Sequence[Field]) -> "Space":
+        """A Tuple of these, as they are stored."""
+        parts = [
+            _leaf("MultiDiscrete" if field.discrete else "Box", field, field.low, field.high)
+            | {"stacked": field.stacked}
+            for field in fields
+        ]
+        return cls(name, {"kind": "Tuple", "keys": list(range(len(parts))), "parts": parts})
+
+    def with_lenses(self, atari: bool) -> "Space":
+        """With every large image made smaller."""
+        lenses = {
+            field.name: Lens(field.shape, ATARI_SHAPE, atari=True)
+            if atari
+            else Lens.shrinking(field.shape, field.image)
+            for field in self.fields
+            if field.image
+        }
+        needed = {name: lens for name, lens in lenses.items() if lens}
+        return Space(self.name, self.description, self.origins, needed)
+
+    def without_lenses(self) -> "Space":
+        return Space(self.name, self.description, self.origins)
 
     def measured_from(self, obs: Any) -> "Space":
         """With large 64-bit values measured from these: float32 would blur a timestamp."""
@@ -96,7 +166,8 @@ class Space:
         return _assemble(self.description, iter(leaves))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Space) and self.description == other.description
+        same = isinstance(other, Space) and self.description == other.description
+        return same and self.lenses == getattr(other, "lenses", None)
 
     def __hash__(self) -> int:
         return hash(tuple(field.shape for field in self.fields))
@@ -160,7 +231,8 @@ def _fields(node: Mapping[str, Any], name: str, path: tuple[str | int, ...]) -> 
         return
     shape = tuple(node["shape"])
     low, high = (np.resize(np.array(node[end], np.float64), shape) for end in ("low", "high"))
-    yield Field(name, path, node["kind"] != "Box", shape, np.dtype(node["dtype"]), low, high)
+    discrete, dtype = node["kind"] != "Box", np.dtype(node["dtype"])
+    yield Field(name, path, discrete, shape, dtype, low, high, stacked=node.get("stacked", False))
 
 
 def _assemble(node: Mapping[str, Any], leaves: Iterator[Any]) -> Any:

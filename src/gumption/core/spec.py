@@ -1,12 +1,21 @@
 """What an agent may know of a task before it has seen any of it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from gumption.core.actions import ActionCodec
 from gumption.core.errors import InputError
+from gumption.core.images import Lens
 from gumption.core.spaces import Space
+
+
+class Atari(NamedTuple):
+    fire: int | None
+    """The action that presses that button alone, if the game has it."""
+    repeat: int
+    """Steps for which a decision is held: 1 where the game skips frames by itself."""
 
 
 @dataclass(frozen=True)
@@ -14,25 +23,41 @@ class Spec:
     observation: Space
     action: Space
     masked: bool = False
+    atari: Atari | None = None
 
     @cached_property
     def actions(self) -> ActionCodec:
         return ActionCodec(self.action)
 
+    @property
+    def has_images(self) -> bool:
+        return any(each.image for each in self.observation.fields)
+
+    @property
+    def has_pictures(self) -> bool:
+        return any(each.is_picture for each in self.observation.fields)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "observation": self.observation.description,
             "origins": self.observation.origins,
+            "lenses": {name: lens._asdict() for name, lens in self.observation.lenses.items()},
             "action": self.action.description,
             "masked": self.masked,
+            "atari": self.atari and self.atari._asdict(),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Spec":
+        lenses = {
+            name: Lens(tuple(lens["given"]), tuple(lens["seen"]), lens["atari"])
+            for name, lens in stored.get("lenses", {}).items()
+        }
         return cls(
-            Space("observation", stored["observation"], stored["origins"]),
+            Space("observation", stored["observation"], stored["origins"], lenses),
             Space("action", stored["action"]),
             stored["masked"],
+            Atari(**stored["atari"]) if stored.get("atari") else None,
         )
 
 
@@ -49,6 +74,28 @@ class Problem:
     """Whether training starts from an earlier policy."""
     timed: bool = False
     """Whether the budget is time, so that every update costs steps."""
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that the user has chosen."""
+
+    @property
+    def images(self) -> bool:
+        """Whether a convolutional network will be used."""
+        return self.given.get("encoder") != "flat" and self.spec.has_images
+
+    @property
+    def pictures(self) -> bool:
+        """Whether it is a large one, which makes every update dear."""
+        return self.images and self.spec.has_pictures
+
+    @property
+    def only_images(self) -> bool:
+        """Whether that network is all that the heads read, so that they need no hidden layers."""
+        alone = len(self.spec.observation.fields) == 1 and not self.given.get("history")
+        return self.images and alone and not self.recurrent
+
+    @property
+    def recurrent(self) -> bool:
+        return bool(self.given.get("recurrent"))
 
     def rollout_shape(self, lanes: int, steps: int, iterations: int) -> tuple[int, int]:
         """Lanes and steps in each: as asked, or fewer where the budget has too few iterations."""
@@ -60,7 +107,7 @@ class Problem:
 
 def require_same_spaces(stored: Spec, found: Spec) -> None:
     for then, now in ((stored.observation, found.observation), (stored.action, found.action)):
-        if then != now:
+        if then.description != now.description:
             raise InputError(
                 f"The environment's {now.name} space has changed: the run has {then}, and it is "
                 f"now {now}. Use the environment as it was, or train again."

@@ -109,9 +109,9 @@ class Batched:
         features = []
         for field in self.spec.observation.fields:
             value = jnp.asarray(field.find(obs))
-            if value.shape != field.shape:
+            if value.shape != field.given_shape:
                 raise wrong_shape(field, value.shape)
-            features.append(value.astype(field.storage))
+            features.append((field.lens(value, jnp) if field.lens else value).astype(field.storage))
         holder, options = mask_field(self.spec), sum(self.spec.actions.options)
         mask = holder.find(obs) if holder else self.env.action_mask(state)
         if mask is None or not options:

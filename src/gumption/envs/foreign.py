@@ -54,7 +54,10 @@ class Pgx(CompiledEnv):
             raise InputError(f"{env.id} has {env.num_players} players, and `train` takes one.")
         self.env = env
         state = jax.eval_shape(env.init, jax.random.key(0))
-        self.observation_space = spaces.Box(-np.inf, np.inf, state.observation.shape)
+        shape, flags = state.observation.shape, state.observation.dtype == bool
+        self.observation_space = (
+            spaces.Box(0, 1, shape, np.uint8) if flags else spaces.Box(-np.inf, np.inf, shape)
+        )
         self.action_space = spaces.Discrete(len(state.legal_action_mask))
 
     def reset(self, key: Array) -> tuple[Tree, Tree]:

@@ -20,6 +20,7 @@ from gumption.core.observations import (
 from gumption.core.records import Action, Obs, Outcome
 from gumption.core.spaces import Space
 from gumption.core.spec import Spec
+from gumption.envs.atari import facts_of
 from gumption.envs.global_random import OwnGenerators
 
 OLD_API = (
@@ -40,7 +41,7 @@ def read_spec(env: Any) -> Spec:
     obs, info = OwnGenerators().call(_reset, env, 0, seed=0)
     masked = chooses and _find_mask(spec, env, obs, info) is not None
     write_features(spec, empty_obs(spec, 1), 0, obs)
-    spec = Spec(spec.observation.measured_from(obs), spec.action, masked)
+    spec = Spec(spec.observation.measured_from(obs), spec.action, masked, facts_of(env))
     if masked:
         read_mask(spec, _find_mask(spec, env, obs, info))
     return spec
@@ -124,6 +125,8 @@ class LocalLanes:
 
     def _write(self, batch: Obs, row: int, env: Any, obs: Any, info: Any, live: bool) -> None:
         write_features(self._spec, batch, row, obs)
+        if batch.lives is not None:
+            batch.lives[row] = info.get("lives", 0)
         if batch.legal is not None:
             mask = _find_mask(self._spec, env, obs, info)
             if mask is not None:

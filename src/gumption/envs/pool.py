@@ -158,8 +158,8 @@ def _join(parts: Sequence[np.ndarray], order: np.ndarray) -> np.ndarray:
 
 
 def _join_obs(parts: Sequence[Obs], order: np.ndarray) -> Obs:
-    features, legal = zip(*parts, strict=True)
+    features, *others = zip(*parts, strict=True)
     return Obs(
         tuple(_join(field, order) for field in zip(*features, strict=True)),
-        None if legal[0] is None else _join(legal, order),
+        *(None if column[0] is None else _join(column, order) for column in others),
     )

@@ -12,9 +12,14 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator
 from gymnasium.vector import VectorEnv
 
-from gumption.core.errors import InputError, suggest
+from gumption.core.errors import InputError, missing_extra, suggest
 from gumption.core.protocols import CompiledEnv
 from gumption.core.references import load_from_file, reference_to, split_file_reference
+from gumption.envs import atari
+
+MINATAR = tuple(
+    f"minatar-{game}" for game in ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,9 @@ class Recipe:
             _check_arguments(self.name, self.creator, self.target.kwargs | self.arguments)
             # The lanes make their own checks, with messages that say more.
             unchecked = replace(self.target, order_enforce=False, disable_env_checker=True)
+            if self.target.entry_point == atari.ENTRY_POINT:
+                atari.register_games()  # which quietens it, in a worker too
+                return self._limited(gymnasium.make(unchecked, **self.arguments))
             return gymnasium.make(unchecked, self.max_episode_steps, **self.arguments)
         _check_arguments(self.name, self.creator, self.arguments)
         return self._limited(_adapted(self.creator(**self.arguments)))
@@ -77,6 +85,9 @@ class Recipe:
         for space in ("observation_space", "action_space"):
             if getattr(env, space, None) is None:
                 raise InputError(f"{self.name} has no `{space}`. Set it in `__init__`.")
+        if isinstance(env, VectorEnv):
+            return atari.with_true_scores(env)
+        env = atari.Protocol(env) if atari.is_game(env) else env
         if self.max_episode_steps is None or isinstance(env, CompiledEnv):
             return env
         return gymnasium.wrappers.TimeLimit(env, self.max_episode_steps)
@@ -105,6 +116,10 @@ def find_recipe(
 def _look_up(reference: str) -> Any:
     module_name, _, name = reference.rpartition(":")
     module = _import(module_name) if module_name else None
+    if name in MINATAR:
+        return _minatar(name)
+    if name not in gymnasium.registry and not module and not atari.register_games():
+        atari.refuse_if_game(name)
     if name in gymnasium.registry:
         return gymnasium.registry[name]
     if hasattr(module, name):
@@ -117,11 +132,19 @@ def _look_up(reference: str) -> Any:
         for key, entry in gymnasium.registry.items()
         if entry.version == find_highest_version(entry.namespace, entry.name)
     ]
-    hint = suggest(name, current)
+    hint = suggest(name, [*current, *MINATAR])
     raise InputError(
         f"There is no environment {name!r}. {hint + ' ' if hint.endswith('?') else ''}"
         "Give a Gymnasium id, package:Id for an id that a package registers, or file.py:Name."
     )
+
+
+def _minatar(name: str) -> Callable[[], Any]:
+    try:
+        import pgx
+    except ModuleNotFoundError:
+        raise missing_extra(name, "minatar") from None
+    return lambda: pgx.make(name)
 
 
 def _import(name: str) -> Any:
@@ -177,8 +200,5 @@ def _check_arguments(name: str, creator: Callable[..., Any], given: Mapping[str,
 
 def _missing_package(name: str, message: str) -> InputError:
     if extra := re.search(r"box2d|mujoco", message.lower()):
-        return InputError(
-            f"{name} needs the {extra[0]} extra. In a clone of gumption, run: "
-            f'pip install ".[{extra[0]}]"'
-        )
+        return missing_extra(name, extra[0])
     return InputError(f"{name} needs a package that is not installed: {message}")

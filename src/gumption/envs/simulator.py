@@ -1,6 +1,7 @@
 """An opened environment: what it is like, and lanes of it for training and for evaluation."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -9,6 +10,7 @@ from gymnasium.vector import VectorEnv
 
 from gumption.core.protocols import CompiledEnv, PythonEnvs
 from gumption.core.spec import Spec, require_same_spaces
+from gumption.envs.atari import Protocol
 from gumption.envs.compiled import Batched, CompiledLanes
 from gumption.envs.lanes import LocalLanes, read_spec
 from gumption.envs.pool import LanePool, StepTimer
@@ -46,6 +48,8 @@ class Simulator(contextlib.ExitStack):
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
             self.spec = self._open(first)
+            lensed = self.spec.observation.with_lenses(atari=self.spec.atari is not None)
+            self.expect(replace(self.spec, observation=lensed))
             on_failure.pop_all()
 
     def expect(self, stored: Spec) -> None:
@@ -54,6 +58,8 @@ class Simulator(contextlib.ExitStack):
         self.spec = stored
         if self.vector:
             self.vector.spec = stored
+        if self.natively_compiled and self.compiled:
+            self.compiled.spec = stored
 
     def is_single(self) -> bool:
         """Whether only one instance can exist. Finds out by trying to build a second."""
@@ -120,5 +126,7 @@ def _declared_limit(env: Any) -> int | None:
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, gymnasium.wrappers.TimeLimit):
             limits.append(env._max_episode_steps)
+        elif isinstance(env, Protocol) and env.limit:
+            limits.append(env.limit)
         env = env.env
     return min(limits, default=None)

@@ -14,6 +14,7 @@ from gumption.core.errors import InputError, LaneFault
 from gumption.core.observations import (
     MASK_KEY,
     as_given,
+    columns_of,
     empty_obs,
     first_not_finite,
     mask_field,
@@ -98,7 +99,7 @@ class VectorEnvs:
         # EnvPool answers for these lanes alone, and Gymnasium for all.
         rows = range(len(lanes)) if self._is_envpool else lanes
         fresh = self._read(obs, info, rows, lanes)
-        for whole, part in zip(_leaves(self.current), _leaves(fresh), strict=True):
+        for whole, part in zip(columns_of(self.current), columns_of(fresh), strict=True):
             whole[lanes] = part
 
     def _put_final(self, reached: Obs, lanes: list[int]) -> None:
@@ -221,7 +222,3 @@ def _lane_info(info: dict[str, Any], lane: int, size: int) -> dict[str, Any]:
         elif np.shape(value)[:1] == (size,):
             own[key] = value[lane]
     return own
-
-
-def _leaves(obs: Obs) -> list[np.ndarray]:
-    return [*obs.features, *([] if obs.legal is None else [obs.legal])]

@@ -31,8 +31,10 @@ class Priorities(NamedTuple):
             values = levels[-1][slots].sum(-1)
         return Priorities(levels[::-1], jnp.maximum(self.highest, priorities.max()))
 
-    def draw(self, key: Array, size: int) -> tuple[Int[Array, " size"], Float[Array, " size"]]:
-        """Slots, and their priorities."""
+    def of(self, slots: Int[Array, " n"]) -> Float[Array, " n"]:
+        return self.levels[-1][slots // BRANCHES, slots % BRANCHES]
+
+    def draw(self, key: Array, size: int) -> Int[Array, " size"]:
         slots, branch = jnp.zeros(size, jnp.int32), jnp.arange(BRANCHES)
         spins = jax.random.uniform(key, (len(self.levels), size, 1))
         for level, spin in zip(self.levels, spins, strict=True):
@@ -41,4 +43,4 @@ class Priorities(NamedTuple):
             # The last branch that starts at or before the spin, among those that hold anything.
             reached = (before <= spin * sums.sum(-1, keepdims=True)) & (sums > 0)
             slots = slots * BRANCHES + jnp.where(reached, branch, 0).max(-1)
-        return slots, self.levels[-1][slots // BRANCHES, slots % BRANCHES]
+        return slots

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from gumption.core.observations import empty_obs
-from gumption.core.records import Action, Clock, Obs, Transition
+from gumption.core.records import Action, Clock, Obs, Ring, Transition
 from gumption.core.spec import Spec
+from gumption.memory.frames import Frames
 from gumption.memory.priorities import Priorities
 from gumption.ops.returns import n_step_returns
 
@@ -28,11 +30,10 @@ class Batch(NamedTuple):
 
 
 class Replay(NamedTuple):
-    steps: Transition
+    ring: Ring
     """Raw transitions, with the axes [row, lane]."""
-    cursor: Int[Array, ""]
-    """The row that is written next."""
-    filled: Int[Array, ""]
+    frames: Frames | None
+    """Where the observation has images, they are here."""
     priorities: Priorities | None
     """Without them, all slots are equally likely."""
 
@@ -42,53 +43,63 @@ class Replay(NamedTuple):
     ) -> "Replay":
         # Whole rollouts only, so that a write never wraps and can be done in place.
         rows = -(-size // (rollout_steps * lanes)) * rollout_steps
+        frames = Frames.empty(spec, rows, rollout_steps, lanes) if spec.has_images else None
+        obs = frames.as_places(empty_obs(spec), frames.stacks[0]) if frames else empty_obs(spec)
+        flag, reward = np.False_, np.float32(0)
+        step = Transition(obs, flag, spec.actions.blank(), reward, obs, flag, flag)
+        steps = jax.tree.map(lambda one: jnp.zeros((rows, lanes, *one.shape), one.dtype), step)
+        return cls(Ring.of(steps), frames, Priorities.empty(rows * lanes) if prioritised else None)
 
-        def column(*shape: int, dtype: type = bool) -> Array:
-            return jnp.zeros((rows, lanes, *shape), dtype)
-
-        obs = jax.tree.map(lambda one: column(*one.shape, dtype=one.dtype), empty_obs(spec))
-        action = Action(
-            column(len(spec.actions.options), dtype=jnp.int32),
-            column(spec.actions.continuous, dtype=jnp.float32),
-        )
-        reward = column(dtype=jnp.float32)
-        steps = Transition(obs, column(), action, reward, obs, column(), column())
-        priorities = Priorities.empty(rows * lanes) if prioritised else None
-        return cls(steps, jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), priorities)
+    @property
+    def filled(self) -> Array:
+        """How many of the latest rows can be sampled."""
+        if self.frames:
+            return self.frames.whole_rows
+        return jnp.where(self.ring.laps > 0, self.ring.size, self.ring.cursor)
 
     def add(self, steps: Transition) -> "Replay":
-        rows, added = len(self.steps.reward), len(steps.reward)
+        cursor, frames, steps = self.ring.cursor, self.frames, steps._replace(extras=())
+        if frames:
+            frames, steps = frames.add(steps, cursor)
         stored = jax.tree.map(
-            lambda ring, new: jax.lax.dynamic_update_slice_in_dim(ring, new, self.cursor, 0),
-            self.steps,
-            steps._replace(extras=()),
+            lambda ring, new: jax.lax.dynamic_update_slice_in_dim(ring, new, cursor, 0),
+            self.ring.rows,
+            steps,
         )
         if priorities := self.priorities:  # at the top, so that each is soon learned from
-            slots = self.cursor * steps.reward.shape[1] + jnp.arange(steps.reward.size)
+            slots = cursor * steps.reward.shape[1] + jnp.arange(steps.reward.size)
             priorities = priorities.set(slots, jnp.full(slots.shape, priorities.highest))
-        filled = jnp.minimum(self.filled + added, rows)
-        return Replay(stored, (self.cursor + added) % rows, filled, priorities)
+        return Replay(self.ring.advanced(stored, len(steps.reward)), frames, priorities)
 
     def sample(self, key: Array, size: int, n_steps: int, gamma: float) -> Batch:
         """Each return stops at an episode's end or at the newest row."""
-        steps, (rows, lanes) = self.steps, self.steps.reward.shape
-        if self.priorities:
-            slot, priority = self.priorities.draw(key, size)
-        else:
-            stored = (self.filled * lanes).astype(jnp.uint32)
-            slot = (jax.random.bits(key, (size,)) % stored).astype(jnp.int32)
-            priority = jnp.ones(size)
+        steps, (rows, lanes) = self.ring.rows, self.ring.rows.reward.shape
+        slot, priority = self._draw(key, size)
         row, lane = slot // lanes, slot % lanes
         window = (row[:, None] + jnp.arange(n_steps)) % rows
         following = (window + 1) % rows
-        cut = (following == self.cursor) | steps.first[following, lane[:, None]]
+        cut = (following == self.ring.cursor) | steps.first[following, lane[:, None]]
         cut |= steps.truncated[window, lane[:, None]]
         reward, discount, last = n_step_returns(
             steps.reward[window, lane[:, None]], steps.terminated[window, lane[:, None]], cut, gamma
         )
         obs, action = jax.tree.map(lambda ring: ring[row, lane], (steps.obs, steps.action))
         next_obs = jax.tree.map(lambda ring: ring[(row + last) % rows, lane], steps.next_obs)
+        if self.frames:
+            obs, next_obs = self.frames.as_images(obs), self.frames.as_images(next_obs)
         return Batch(obs, action, reward, discount, next_obs, slot, priority)
+
+    def _draw(self, key: Array, size: int) -> tuple[Array, Array]:
+        rows, lanes = self.ring.rows.reward.shape
+        usable, oldest = self.filled * lanes, (self.ring.cursor - self.filled) * lanes
+        spin = (jax.random.bits(key, (size,)) % usable.astype(jnp.uint32)).astype(jnp.int32)
+        uniform = (oldest + spin) % (rows * lanes)
+        if not self.priorities:
+            return uniform, jnp.ones(size)
+        slot = self.priorities.draw(key, size)
+        if self.frames:  # a step can outlive its frames
+            slot = jnp.where((slot - oldest) % (rows * lanes) < usable, slot, uniform)
+        return slot, self.priorities.of(slot)
 
 
 def updates_due(clock: Clock, steps: int, train_every: float, warmup_steps: int) -> Array:

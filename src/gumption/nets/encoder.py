@@ -1,4 +1,6 @@
-"""Turns raw observations of any space into one well-scaled vector."""
+"""Brings raw observations of any space to a good scale. Nothing here is learned by gradient."""
+
+import math
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -7,10 +9,8 @@ from jaxtyping import Array, Float
 
 from gumption.core.records import Obs
 from gumption.core.spaces import Field, Space
-from gumption.ops.statistics import Moments
-
-# A value this many deviations out says "extreme" as well as any larger one could.
-CLIP = 10.0
+from gumption.nets.contrast import Contrast
+from gumption.ops.statistics import CLIP, Moments
 
 
 class Encoder(eqx.Module):
@@ -18,19 +18,25 @@ class Encoder(eqx.Module):
 
     space: Space = eqx.field(static=True)
     moments: Moments
+    images: dict[int, Contrast]
+    """The fields that are left out of the vector, for a `Torso` to read."""
 
     @classmethod
-    def of(cls, space: Space) -> "Encoder":
-        return cls(space, Moments.empty(sum(f.size for f in space.fields if not f.discrete)))
+    def of(cls, space: Space, flat: bool = True) -> "Encoder":
+        images = {i: Contrast.of(f) for i, f in enumerate(space.fields) if f.image and not flat}
+        others = [field for index, field in enumerate(space.fields) if index not in images]
+        return cls(space, Moments.empty(sum(f.size for f in others if not f.discrete)), images)
 
     @property
     def width(self) -> int:
-        return sum(sum(f.options) if f.discrete else f.size for f in self.space.fields)
+        return len(self.moments.mean) + sum(sum(f.options) for f in self.space.fields if f.discrete)
 
     def observe(self, obs: Obs) -> "Encoder":
         """The encoder that has also seen these observations."""
         numbers, _ = self._split(obs)
-        return Encoder(self.space, self.moments.add(_rows(numbers)))
+        rows = numbers.reshape(math.prod(numbers.shape[:-1]), numbers.shape[-1])
+        images = {index: each.observe(obs.features[index]) for index, each in self.images.items()}
+        return Encoder(self.space, self.moments.add(rows), images)
 
     def __call__(self, obs: Obs) -> Float[Array, "*batch width"]:
         numbers, one_hots = self._split(obs)
@@ -41,17 +47,13 @@ class Encoder(eqx.Module):
         first = obs.features[0]
         batch = first.shape[: first.ndim - len(self.space.fields[0].shape)]
         numbers, one_hots = [jnp.zeros((*batch, 0))], []
-        for field, values in zip(self.space.fields, obs.features, strict=True):
+        for index, (field, values) in enumerate(zip(self.space.fields, obs.features, strict=True)):
             flat = values.reshape(*batch, field.size)
             if field.discrete:
                 one_hots.append(_one_hot(field, flat))
-            else:
+            elif index not in self.images:
                 numbers.append(flat.astype(jnp.float32))
         return jnp.concatenate(numbers, axis=-1), one_hots
-
-
-def _rows(numbers: Array) -> Array:
-    return numbers.reshape(int(np.prod(numbers.shape[:-1])), numbers.shape[-1])
 
 
 def _one_hot(field: Field, flat: Array) -> Array:

@@ -21,7 +21,7 @@ def normed_relu(features: Array) -> Array:
     return jax.nn.relu(layer_norm(features))
 
 
-def _draw_layers(
+def draw_layers(
     shapes: list[tuple[int, int]], gains: list[float], key: Array
 ) -> tuple[list[Array], list[Array]]:
     # One draw for all layers: each separate one would add to the time spent compiling.
@@ -49,7 +49,7 @@ class MLP(eqx.Module):
         output_gain: float = 1.0,
     ) -> None:
         gains = [math.sqrt(2)] * (len(sizes) - 2) + [output_gain]
-        self.weights, self.biases = _draw_layers(list(pairwise(sizes)), gains, key)
+        self.weights, self.biases = draw_layers(list(pairwise(sizes)), gains, key)
         self.activation = activation
 
     def __call__(self, inputs: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
@@ -77,7 +77,7 @@ class ResidualMLP(eqx.Module):
         blocks = [shape for inside in insides for shape in ((width, inside), (inside, width))]
         shapes = [(inputs, width), *blocks, (width, outputs)]
         gains = [1.0, *[math.sqrt(2)] * len(blocks), output_gain]
-        self.weights, self.biases = _draw_layers(shapes, gains, key)
+        self.weights, self.biases = draw_layers(shapes, gains, key)
 
     def __call__(self, inputs: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
         def layer(index: int, features: Array) -> Array:

@@ -12,32 +12,47 @@ from gumption.core.records import Tree
 
 Net = TypeVar("Net")
 
+RULES = {
+    "adam": optax.scale_by_adam(),
+    # The DQN paper's. Its floor of 0.01 was for a sum over 32 samples, where losses here are means.
+    "rmsprop": optax.scale_by_stddev(decay=0.95, eps=0.01 / 32**2),
+}
+LARGEST_FLATTENED = 400_000
 
-def _adam(max_norm: float) -> optax.GradientTransformation:
+
+def _optimiser(net: Tree, rule: str, max_norm: float) -> optax.GradientTransformation:
     clip = optax.clip_by_global_norm(max_norm) if max_norm < math.inf else optax.identity()
-    # Flattened, Adam is a few large operations and not a few for every layer.
-    return optax.flatten(optax.chain(clip, optax.scale_by_adam()))
+    chain = optax.chain(clip, RULES[rule])
+    # Flattened, a step is a few large operations and not a few for every layer.
+    small = 0 < sum(leaf.size for leaf in jax.tree.leaves(net)) <= LARGEST_FLATTENED
+    return optax.flatten(chain) if small else chain
 
 
 class Trainable(NamedTuple, Generic[Net]):
-    """A network together with its Adam state."""
+    """A network together with its optimiser's state."""
 
     net: Net
     adam: Tree
 
     def descend(
-        self, gradients: Net, learning_rate: ArrayLike, max_norm: float = math.inf
+        self,
+        gradients: Net,
+        learning_rate: ArrayLike,
+        max_norm: float = math.inf,
+        rule: str = "adam",
     ) -> "Trainable[Net]":
-        direction, adam = _adam(max_norm).update(gradients, self.adam)
+        if not jax.tree.leaves(self.net):
+            return self
+        direction, adam = _optimiser(self.net, rule, max_norm).update(gradients, self.adam)
         net = jax.tree.map(lambda weight, up: weight - learning_rate * up, self.net, direction)
         return Trainable(net, adam)
 
 
-def trainable(net: Net) -> Trainable[Net]:
-    return Trainable(net, _adam(math.inf).init(net))
+def trainable(net: Net, rule: str = "adam") -> Trainable[Net]:
+    return Trainable(net, _optimiser(net, rule, math.inf).init(net))
 
 
-def move_towards(target: Net, online: Net, rate: float) -> Net:
+def move_towards(target: Net, online: Net, rate: ArrayLike) -> Net:
     return optax.incremental_update(online, target, rate)
 
 

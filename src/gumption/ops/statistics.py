@@ -6,6 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+# A value this many deviations out says "extreme" as well as any larger one could.
+CLIP = 10.0
+
 
 class Moments(NamedTuple):
     samples: Float[Array, ""]

@@ -100,10 +100,10 @@ def about_observations(spec: Spec, steps: Transition) -> Iterator[Finding]:
     varies = False
     columns = raw_features(spec, steps.obs), raw_features(spec, steps.next_obs)
     for field, seen, then in zip(spec.observation.fields, *columns, strict=True):
-        values = np.concatenate([seen, then]).astype(float)
-        varies |= bool(np.ptp(values, axis=0).any())
-        if field.discrete:
+        varies |= bool((seen != seen[0]).any() or (then != seen[0]).any())
+        if field.discrete or field.image:
             continue
+        values = np.concatenate([seen, then]).astype(float)
         size, slack = np.abs(values).max(0), 1e-6 * np.abs(values)
         flags = {
             "scale": (size > 1e2) | ((size > 0) & (size < 1e-2)),

@@ -1,7 +1,10 @@
 """What is said when a run begins and when it ends."""
 
 from pathlib import Path
+from typing import Any
 
+from gumption.core.spec import Spec
+from gumption.nets.towers import design_for
 from gumption.report.wording import (
     as_typed,
     command,
@@ -26,9 +29,22 @@ def opening(record: Record, path: Path, reasons: list[str]) -> str:
     plan = f"{record.algo} on {record.env}: until {' or '.join(limits)}, in {lanes}"
     shown = [key for key in SIZES if key in record.settings]
     sizes = ", ".join(f"{key}={as_typed(record.settings[key])}" for key in shown)
-    return "\n".join(
-        [f"{plan}, saved in {path}", *reasons, *([f"Sizes: {sizes}"] if sizes else [])]
-    )
+    notes = [*reasons, *image_notes(record.spec, record.settings)]
+    return "\n".join([f"{plan}, saved in {path}", *notes, *([f"Sizes: {sizes}"] if sizes else [])])
+
+
+def image_notes(spec: Spec, settings: dict[str, Any]) -> list[str]:
+    """How each image is read, since that is inferred from its shape."""
+    notes = []
+    for field in spec.observation.fields:
+        if field.image and settings.get("encoder", "flat") != "flat":
+            height, width = (field.shape[axis] for axis in field.image)
+            channels = count(field.size // (height * width), "channel")
+            seen = f"{'shrunk to ' if field.lens else ''}{height} × {width} with {channels}"
+            seen += f", {settings['frames']} frames at a time" if settings["frames"] > 1 else ""
+            design = design_for(field, settings["encoder"])
+            notes.append(f"{field.name} is an image, {seen}, for the {design} encoder.")
+    return notes
 
 
 def history_note(history: int) -> str:

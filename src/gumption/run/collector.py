@@ -18,8 +18,9 @@ from gumption.core.records import Action, AnyArray, Clock, Obs, Rollout, Transit
 from gumption.core.spec import Spec
 from gumption.envs.compiled import where_lanes
 from gumption.run.randomness import Purpose, derive_key
+from gumption.run.shelf import Shelf, outline
 from gumption.run.tally import Tally, metric_names, read_sums
-from gumption.run.trees import Tensors, from_tensors, to_tensors, tree_bytes
+from gumption.run.trees import Tensors, to_tensors, tree_bytes
 
 MAX_ITERATIONS = 2**32 - 1
 
@@ -60,7 +61,8 @@ class Collector(ABC):
             self._shapes, agent_shapes, self.position()
         )
         # Counting the copy that a checkpoint makes, and a rollout's activations.
-        _require_memory(2 * tree_bytes(agent_shapes) + 8 * tree_bytes(self.rollout_shapes))
+        held = tree_bytes((agent_shapes, outline(agent_shapes)))
+        _require_memory(held + 8 * tree_bytes(self.rollout_shapes))
         _, metrics = self._agent_learn.eval_shape(agent_shapes, self.rollout_shapes, key, clock)
         self._metric_names = metric_names(metrics)
         self._empty_tally = Tally.empty(agent.num_envs, self._metric_names)
@@ -92,14 +94,14 @@ class Collector(ABC):
             agent = jax.jit(self.agent.adopt, donate_argnums=0)(agent, policy)
         self.set_state(TrainingState(agent, jax.tree.map(np.copy, self._empty_tally), lanes))
 
-    def snapshot(self) -> Tensors:
-        return to_tensors("state", self.get_state()) | {
+    def snapshot(self, shelf: Shelf) -> Tensors:
+        return to_tensors("state", shelf.put(self.get_state())) | {
             "iteration": np.array(self.iteration, np.int64)
         }
 
-    def restore(self, tensors: Tensors) -> bool:
+    def restore(self, tensors: Tensors, shelf: Shelf) -> bool:
         """Take up a snapshot. Says whether training will go on exactly as if never stopped."""
-        self.set_state(from_tensors("state", self._template, tensors))
+        self.set_state(shelf.take(self._template, "state", tensors))
         self.iteration = int(tensors["iteration"])
         return True
 

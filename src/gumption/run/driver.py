@@ -43,7 +43,7 @@ def save(loop: Loop, folder: RunFolder) -> tuple[Tree, int]:
     best = (last, steps) if judge.best is None else (judge.best, judge.state.best_at)
     # Each file names its own history, which a survey may have changed since the record's.
     shared = {"horizon": judge.horizon, "history": loop.collector.agent.history}
-    tensors, facts = loop.snapshot()
+    tensors, facts = loop.snapshot(folder.shelf)
     folder.write_checkpoint(tensors, facts | shared)
     for which, (policy, taken_at) in {"last": (last, steps), "best": best}.items():
         folder.write_policy(which, policy, shared | {"steps": taken_at})

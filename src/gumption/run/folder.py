@@ -15,10 +15,11 @@ from gumption.core.errors import InputError
 from gumption.core.records import Tree
 from gumption.core.spec import Spec
 from gumption.run import storage
+from gumption.run.shelf import Shelf
 from gumption.run.trees import Tensors, to_tensors
 
 RECORD, SETTINGS, METRICS, RESULT = "run.json", "settings.toml", "metrics.jsonl", "result.json"
-CHECKPOINT, LOCK = "checkpoint.safetensors", ".gumption.lock"
+CHECKPOINT, BLOCKS, LOCK = "checkpoint.safetensors", "replay", ".gumption.lock"
 POLICIES = {"best": "policy.safetensors", "last": "last.safetensors"}
 
 
@@ -51,6 +52,7 @@ class Record:
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
+        self.shelf = Shelf(self.path / BLOCKS)
 
     def require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -62,7 +64,7 @@ class RunFolder:
             )
         # The record is written last, so a start that was killed leaves a lock and no log.
         abandoned = (self.path / LOCK).exists() and not (self.path / METRICS).exists()
-        for name in (SETTINGS, METRICS, RESULT, CHECKPOINT, *POLICIES.values()):
+        for name in (SETTINGS, METRICS, RESULT, CHECKPOINT, BLOCKS, *POLICIES.values()):
             if (self.path / name).exists() and not abandoned:
                 raise InputError(f"{self.path} already has a {name}. Give --out another folder.")
 
@@ -112,6 +114,7 @@ class RunFolder:
         log = self.path / METRICS
         logged = log.stat().st_size if log.exists() else 0
         storage.write_tensors(self.path / CHECKPOINT, tensors, facts | {"logged_bytes": logged})
+        self.shelf.tidy()
 
     def read_checkpoint(self) -> tuple[Tensors, dict[str, Any]]:
         return storage.read_tensors(self.path / CHECKPOINT)

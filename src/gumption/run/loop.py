@@ -13,6 +13,7 @@ from gumption.core.errors import Diverged
 from gumption.core.records import Tree
 from gumption.run.collector import MAX_ITERATIONS, Collector
 from gumption.run.judge import Judge, JudgeState
+from gumption.run.shelf import Shelf
 from gumption.run.trees import Tensors, from_tensors, to_tensors
 
 SLICE_SECONDS = 0.1
@@ -102,14 +103,14 @@ class Loop:
             raise Diverged(self.collector.steps)
         return policy
 
-    def snapshot(self) -> tuple[Tensors, dict[str, Any]]:
-        tensors = self.collector.snapshot() | to_tensors("best", self.judge.best)
+    def snapshot(self, shelf: Shelf) -> tuple[Tensors, dict[str, Any]]:
+        tensors = self.collector.snapshot(shelf) | to_tensors("best", self.judge.best)
         facts = {"loop": asdict(self.state), "judge": asdict(self.judge.state)}
         return tensors, facts | {"steps": self.collector.steps}
 
-    def restore(self, tensors: Tensors, facts: dict[str, Any]) -> bool:
+    def restore(self, tensors: Tensors, facts: dict[str, Any], shelf: Shelf) -> bool:
         """Says whether the run will go on exactly as if it had never stopped."""
-        exact = self.collector.restore(tensors)
+        exact = self.collector.restore(tensors, shelf)
         self.state, self.judge.state = LoopState(**facts["loop"]), JudgeState(**facts["judge"])
         if self.judge.state.best_returns:
             self.judge.best = from_tensors("best", self.collector.policy(), tensors)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from gumption.core.errors import InputError
+from gumption.core.images import without_flicker
 from gumption.core.observations import (
     empty_obs,
     first_not_finite,
@@ -39,6 +40,9 @@ class Policy:
     def reset(self, seed: int | None = None) -> None:
         """Call at the start of an episode. A seed makes exploring actions repeatable."""
         self._carry = self.decider.initial_carry(1)
+        self._calls = 0
+        self._held: Any = None
+        self._frame_before: Any = None
         if seed is not None:
             self._seed, self._decisions = seed % 2**32, 0
 
@@ -49,6 +53,17 @@ class Policy:
                 "This policy was trained with action masks, and knows nothing of illegal "
                 "actions. Call act(obs, mask=...) with the environment's current mask."
             )
+        if self.spec.atari is None or self.spec.atari.repeat == 1:
+            return self._choose(obs, mask, explore)
+        # This game shows every frame, and training decided on only one in a few.
+        if self._calls % self.spec.atari.repeat == 0:
+            fits = np.shape(obs) == np.shape(self._frame_before)
+            seen = without_flicker(self._frame_before, obs) if fits else obs
+            self._held = self._choose(seen, mask, explore)
+        self._calls, self._frame_before = self._calls + 1, np.array(obs)
+        return self._held
+
+    def _choose(self, obs: Any, mask: Any, explore: bool) -> Any:
         batch = self._read(obs, mask)
         self._decisions += 1
         dice = np.array([[self._seed, self._decisions % 2**32]], np.uint32)

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 from gumption.core.errors import Diverged, LaneFault
-from gumption.core.observations import empty_obs
+from gumption.core.observations import columns_of, empty_obs
 from gumption.core.protocols import Agent, PythonEnvs
 from gumption.core.records import AnyArray, Obs, Rollout, Transition, Tree
 from gumption.core.spec import Spec
@@ -20,6 +20,7 @@ from gumption.run.collector import Collector, Position, TrainingState
 from gumption.run.journal import Journal
 from gumption.run.packing import Packing
 from gumption.run.randomness import Purpose, derive_key
+from gumption.run.shelf import Shelf
 from gumption.run.trees import Tensors, from_tensors, to_tensors
 
 
@@ -93,12 +94,12 @@ class PythonCollector(Collector):
             if time.perf_counter() > deadline or (pause_between_episodes and self.between_episodes):
                 break
 
-    def snapshot(self) -> Tensors:
+    def snapshot(self, shelf: Shelf) -> Tensors:
         host = to_tensors("collector", self._host_state())
-        return super().snapshot() | host | self._journal.snapshot()
+        return super().snapshot(shelf) | host | self._journal.snapshot()
 
-    def restore(self, tensors: Tensors) -> bool:
-        super().restore(tensors)
+    def restore(self, tensors: Tensors, shelf: Shelf) -> bool:
+        super().restore(tensors, shelf)
         host = from_tensors("collector", self._host_state(), tensors)
         self._cursor, self._carry = int(host["cursor"]), host["carry"]
         steps, self._start_carry = host["rollout"]
@@ -150,9 +151,7 @@ class PythonCollector(Collector):
         for column, value in zip(self._columns, jax.tree.leaves(step), strict=True):
             column[cursor] = value
         self._journal.add(fresh, action, reward)
-        for leaf, value in zip(
-            self._obs_leaves, (*next_obs.features, next_obs.legal), strict=False
-        ):
+        for leaf, value in zip(self._obs_leaves, columns_of(next_obs), strict=True):
             leaf[...] = value
         first[...] = terminated | truncated
         self._carry = carry

@@ -16,6 +16,13 @@ from gumption.run.trees import Tensors
 FORMAT = 1
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(exist_ok=True)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+
+
 def write_text(path: Path, text: str) -> None:
     _replace(path, text.encode())
 

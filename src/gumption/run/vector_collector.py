@@ -6,6 +6,7 @@ import numpy as np
 from gumption.core.protocols import Agent
 from gumption.envs.vector import VectorLanes
 from gumption.run.python_collector import PythonCollector
+from gumption.run.shelf import Shelf
 from gumption.run.trees import Tensors
 
 
@@ -22,12 +23,12 @@ class VectorCollector(PythonCollector):
             self._shared.disturbed or self._shared.envs.episodes.min() > 1
         )
 
-    def snapshot(self) -> Tensors:
-        return super().snapshot() | {"idle": self._idle}
+    def snapshot(self, shelf: Shelf) -> Tensors:
+        return super().snapshot(shelf) | {"idle": self._idle}
 
-    def restore(self, tensors: Tensors) -> bool:
+    def restore(self, tensors: Tensors, shelf: Shelf) -> bool:
         self._idle[...] = tensors["idle"]
-        super().restore(tensors)
+        super().restore(tensors, shelf)
         return self.steps == 0
 
     def _rebuild(self, lane: int) -> bool:

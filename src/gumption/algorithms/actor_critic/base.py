@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,11 @@ from jaxtyping import Array, ArrayLike
 
 from gumption.algorithms.replay_agent import ReplayAgent, ReplayState
 from gumption.algorithms.scales import Scales
-from gumption.core.records import Action, Clock, Obs, Tree
-from gumption.core.settings import COUNT, RATE, UNIT, WIDTH, Range, setting
-from gumption.core.spec import Spec
+from gumption.core.records import Action, Clock, Metrics, Obs, Tree
+from gumption.core.settings import RATE, UNIT, WIDTH, changed, setting
+from gumption.core.spec import Problem, Spec
+from gumption.memory.replay import Batch
+from gumption.nets.torso import Torso
 from gumption.ops.descent import trainable
 
 Net = Callable[[Array], Array]
@@ -22,6 +24,7 @@ Critics = tuple[Net, Net]
 
 class Policy(NamedTuple):
     scales: Scales
+    torso: Torso
     actor: Net
     critics: Critics
 
@@ -44,12 +47,12 @@ def critic_loss(critics: Critics, inputs: Array, action: Array, targets: Array) 
 
 @dataclass(frozen=True, kw_only=True)
 class ActorCritic(ReplayAgent):
-    """Its learner has `actor` and `critics`, each with its optimiser, and `targets`."""
+    """Its learner has `torso`, `actor` and `critics`, each with its optimiser, and `targets`."""
 
     accepts: ClassVar[str] = "continuous (Box) actions"
 
     # With fewer, a runner tends to settle for the first gait that it finds.
-    warmup_steps: int = setting(5000, "Steps before learning starts.", Range(0, COUNT.high))
+    warmup_steps: int = changed(ReplayAgent, "warmup_steps", 5000)
     hidden: tuple[int, ...] = setting((128, 128), "Layer widths of actor and critics.", WIDTH)
     pessimism: float = setting(1.0, "1 believes the lower critic, and 0 their mean.", UNIT)
     target_rate: float = setting(0.01, "How far the target critics move per update.", RATE)
@@ -62,6 +65,15 @@ class ActorCritic(ReplayAgent):
     def default_steps(cls, spec: Spec) -> int:
         return 50_000
 
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        chosen = super().defaults(problem)
+        if problem.images:
+            chosen |= {"batch_size": 64, "learning_rate": 5e-4, "train_every": 1.0}
+        if problem.pictures:
+            chosen |= {"batch_size": 32, "train_every": 2.0, "rollout_steps": 16}
+        return chosen
+
     @abstractmethod
     def choose(self, actor: Net, inputs: Array, key: Array | None) -> Array:
         """An action from -1 to 1: the best one or, given a key, an exploring one."""
@@ -71,26 +83,46 @@ class ActorCritic(ReplayAgent):
         return self.pessimism
 
     def policy(self, state: ReplayState) -> Policy:
-        return Policy(state.gauge.scales, state.learner.actor.net, state.learner.critics.net)
+        learner = state.learner
+        return Policy(state.gauge.scales, learner.torso.net, learner.actor.net, learner.critics.net)
 
     def adopt(self, state: ReplayState, policy: Policy) -> ReplayState:
-        scales, actor, critics = policy
-        learner = state.learner._replace(
-            actor=trainable(actor), critics=trainable(critics), targets=critics
-        )
+        scales, torso, actor, critics = policy
+        nets = {"torso": torso, "actor": actor, "critics": critics}
+        fresh = {name: trainable(net) for name, net in nets.items()}
+        learner = state.learner._replace(**fresh, targets=critics)
         return ReplayState(learner, state.gauge.adopt(scales), state.replay)
+
+    def fit_critics(
+        self, learner: Tree, scales: Scales, batch: Batch, future: Array, clock: Clock
+    ) -> tuple[Tree, Array, Metrics]:
+        """One step for the critics and the torso. Also gives the features, for the actor.
+
+        Only the critics shape the torso: an actor's gradient would bend it to flatter the actor.
+        """
+        targets = scales.reward(batch.reward, batch.discount) + batch.discount * future
+        inputs, to_torso = jax.vjp(lambda net: net(scales.encoder, batch.obs), learner.torso.net)
+        loss, (gradients, by_input) = jax.value_and_grad(critic_loss, argnums=(0, 1))(
+            learner.critics.net, inputs, batch.action.values, targets
+        )
+        learner = learner._replace(
+            torso=learner.torso.descend(to_torso(by_input)[0], self.rate(clock)),
+            critics=learner.critics.descend(gradients, self.rate(clock)),
+        )
+        return learner, inputs, {"critic_loss": loss, "value": scales.value(targets.mean())}
 
     def act(
         self, policy: Policy, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
     ) -> tuple[Tree, Action, Tree]:
-        values = self.choose(policy.actor, policy.scales.encoder(obs), key if explore else None)
+        inputs = policy.torso(policy.scales.encoder, obs)
+        values = self.choose(policy.actor, inputs, key if explore else None)
         if explore:
             uniform = jax.random.uniform(key, values.shape, minval=-1, maxval=1)
             values = jnp.where(self.acts_at_random(clock), uniform, values)
         return carry, Action(jnp.zeros((len(values), 0), jnp.int32), values), ()
 
     def value(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
-        inputs = policy.scales.encoder(obs)
+        inputs = policy.torso(policy.scales.encoder, obs)
         action = self.choose(policy.actor, inputs, None)
         return policy.scales.value(
             believed(policy.critics, inputs, action, self.doubt(policy.scales))

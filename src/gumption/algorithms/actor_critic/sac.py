@@ -6,31 +6,26 @@ policy is as random as it is asked to be.
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from gumption.algorithms.actor_critic.base import (
-    ActorCritic,
-    Critics,
-    Net,
-    believed,
-    critic_loss,
-)
+from gumption.algorithms.actor_critic.base import ActorCritic, Critics, Net, believed
 from gumption.algorithms.scales import Scales
 from gumption.core.records import Clock, Metrics
 from gumption.core.settings import NON_NEGATIVE, setting
 from gumption.core.spec import Spec
 from gumption.memory.replay import Batch
 from gumption.nets.mlp import MLP
+from gumption.nets.torso import Torso
 from gumption.ops.descent import Trainable, move_towards, trainable
 from gumption.ops.distributions import Gaussian
 
 
 class Learner(NamedTuple):
+    torso: Trainable[Torso]
     actor: Trainable[Net]
     critics: Trainable[Critics]
     targets: Critics
@@ -57,6 +52,18 @@ def soft_value(
     return believed(critics, inputs, action, pessimism) - temperature * log_prob, -log_prob
 
 
+def actor_loss(
+    actor: Net,
+    critics: Critics,
+    inputs: Array,
+    key: Array,
+    temperature: Array,
+    pessimism: ArrayLike,
+) -> tuple[Array, Array]:
+    value, entropy = soft_value(actor, critics, inputs, key, temperature, pessimism)
+    return -value.mean(), entropy.mean()
+
+
 @dataclass(frozen=True, kw_only=True)
 class SAC(ActorCritic):
     """Soft actor-critic: needs few steps, and thinks hard about each."""
@@ -68,13 +75,14 @@ class SAC(ActorCritic):
     def network(self, inputs: int, outputs: int, key: Array, gain: float) -> Net:
         return MLP([inputs, *self.hidden, outputs], key, output_gain=gain)
 
-    def init_learner(self, spec: Spec, width: int, key: Array) -> Learner:
+    def init_learner(self, spec: Spec, torso: Torso, key: Array) -> Learner:
         actor_key, *critic_keys = jax.random.split(key, 3)
-        dimensions = spec.actions.continuous
+        width, dimensions = torso.width, spec.actions.continuous
         actor = self.network(width, 2 * dimensions, actor_key, gain=0.01)
         first, second = (self.network(width + dimensions, 1, key, 0.1) for key in critic_keys)
         critics = (first, second)
-        return Learner(trainable(actor), trainable(critics), critics, trainable(jnp.zeros(())))
+        heating = trainable(jnp.zeros(()))
+        return Learner(trainable(torso), trainable(actor), trainable(critics), critics, heating)
 
     def choose(self, actor: Net, inputs: Array, key: Array | None) -> Array:
         distribution = gaussian(actor, inputs)
@@ -84,23 +92,17 @@ class SAC(ActorCritic):
         self, learner: Learner, scales: Scales, batch: Batch, key: Array, clock: Clock
     ) -> tuple[Learner, Metrics]:
         target_key, actor_key = jax.random.split(key)
-        inputs, next_inputs = scales.encoder(batch.obs), scales.encoder(batch.next_obs)
         temperature = self.temperature * jnp.exp(learner.log_heating.net)
-        soft = partial(soft_value, temperature=temperature, pessimism=self.doubt(scales))
+        prices = temperature, self.doubt(scales)
 
-        future, _ = soft(learner.actor.net, learner.targets, next_inputs, target_key)
-        targets = scales.reward(batch.reward, batch.discount) + batch.discount * future
-        loss, gradients = jax.value_and_grad(critic_loss)(
-            learner.critics.net, inputs, batch.action.values, targets
+        next_inputs = learner.torso.net(scales.encoder, batch.next_obs)
+        future, _ = soft_value(learner.actor.net, learner.targets, next_inputs, target_key, *prices)
+        fitted, inputs, metrics = self.fit_critics(learner, scales, batch, future, clock)
+
+        # Against the critics before their step, so that the two steps can run side by side.
+        gradients, entropy = jax.grad(actor_loss, has_aux=True)(
+            learner.actor.net, learner.critics.net, inputs, actor_key, *prices
         )
-        critics = learner.critics.descend(gradients, self.rate(clock))
-
-        def actor_loss(actor: Net) -> tuple[Array, Array]:
-            # Against the critics before their step, so that the two steps can run side by side.
-            value, entropy = soft(actor, learner.critics.net, inputs, actor_key)
-            return -value.mean(), entropy.mean()
-
-        gradients, entropy = jax.grad(actor_loss, has_aux=True)(learner.actor.net)
         actor = learner.actor.descend(gradients, self.rate(clock))
 
         # Cool while the policy is more random than asked, and heat while it is less.
@@ -109,11 +111,6 @@ class SAC(ActorCritic):
         log_heating = learner.log_heating.descend(surplus, self.learning_rate)
         log_heating = log_heating._replace(net=jnp.clip(log_heating.net, -15, 15))
 
-        slow_critics = move_towards(learner.targets, critics.net, self.target_rate)
-        metrics = {
-            "critic_loss": loss,
-            "value": scales.value(targets.mean()),
-            "entropy": entropy,
-            "temperature": temperature,
-        }
-        return Learner(actor, critics, slow_critics, log_heating), metrics
+        slow_critics = move_towards(learner.targets, fitted.critics.net, self.target_rate)
+        learner = fitted._replace(actor=actor, targets=slow_critics, log_heating=log_heating)
+        return learner, metrics | {"entropy": entropy, "temperature": temperature}

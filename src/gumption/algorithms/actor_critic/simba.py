@@ -14,7 +14,7 @@ from gumption.algorithms.actor_critic.base import Net
 from gumption.algorithms.actor_critic.sac import SAC
 from gumption.algorithms.scales import Scales
 from gumption.core.errors import InputError
-from gumption.core.settings import WIDTH, Range, setting
+from gumption.core.settings import WIDTH, changed, setting
 from gumption.core.spec import Problem
 from gumption.nets.mlp import ResidualMLP
 
@@ -24,12 +24,12 @@ class SimBa(SAC):
     """SimBa: SAC with residual networks, for when steps are dearest."""
 
     hidden: tuple[int, ...] = setting((128, 256), "Width of the path, then of each block.", WIDTH)
-    n_steps: int = setting(1, "Rewards summed before bootstrapping.", Range(1, 100))
-    train_every: float = setting(0.5, "Environment steps per update.", Range(0.001, 10_000))
+    n_steps: int = changed(SAC, "n_steps", 1)
+    train_every: float = changed(SAC, "train_every", 0.5)
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
-        return super().defaults(problem) | ({"train_every": 1.0} if problem.timed else {})
+        return ({"train_every": 1.0} if problem.timed else {}) | super().defaults(problem)
 
     def doubt(self, scales: Scales) -> ArrayLike:
         """Pessimism slows learning, and pays only where a mistake can end the episode."""

@@ -18,7 +18,6 @@ from gumption.algorithms.actor_critic.base import (
     Net,
     Policy,
     believed,
-    critic_loss,
     q_values,
 )
 from gumption.algorithms.replay_agent import ReplayState
@@ -28,10 +27,12 @@ from gumption.core.settings import COUNT, NON_NEGATIVE, setting
 from gumption.core.spec import Spec
 from gumption.memory.replay import Batch
 from gumption.nets.mlp import MLP
+from gumption.nets.torso import Torso
 from gumption.ops.descent import Trainable, move_towards, trainable
 
 
 class Learner(NamedTuple):
+    torso: Trainable[Torso]
     actor: Trainable[Net]
     critics: Trainable[Critics]
     target_actor: Net
@@ -59,14 +60,15 @@ class TD3(ActorCritic):
     target_noise: float = setting(0.2, "Noise on the next action in targets.", NON_NEGATIVE)
     actor_every: int = setting(2, "Updates of the critics for each of the actor.", COUNT)
 
-    def init_learner(self, spec: Spec, width: int, key: Array) -> Learner:
+    def init_learner(self, spec: Spec, torso: Torso, key: Array) -> Learner:
         actor_key, *critic_keys = jax.random.split(key, 3)
-        dimensions = spec.actions.continuous
+        width, dimensions = torso.width, spec.actions.continuous
         actor: Net = MLP([width, *self.hidden, dimensions], actor_key, output_gain=0.01)
         sizes = [width + dimensions, *self.hidden, 1]
         first, second = (MLP(sizes, key, output_gain=0.1) for key in critic_keys)
         critics: Critics = (first, second)
-        return Learner(trainable(actor), trainable(critics), actor, critics, jnp.int32(0))
+        trained = trainable(torso), trainable(actor), trainable(critics)
+        return Learner(*trained, actor, critics, jnp.int32(0))
 
     def adopt(self, state: ReplayState, policy: Policy) -> ReplayState:
         state = super().adopt(state, policy)
@@ -81,15 +83,12 @@ class TD3(ActorCritic):
     def update(
         self, learner: Learner, scales: Scales, batch: Batch, key: Array, clock: Clock
     ) -> tuple[Learner, Metrics]:
-        inputs, next_inputs = scales.encoder(batch.obs), scales.encoder(batch.next_obs)
+        next_inputs = learner.torso.net(scales.encoder, batch.next_obs)
         best = jnp.tanh(learner.target_actor(next_inputs))
         next_action = smoothed(best, jax.random.normal(key, best.shape), self.target_noise)
         future = believed(learner.targets, next_inputs, next_action, self.doubt(scales))
-        targets = scales.reward(batch.reward, batch.discount) + batch.discount * future
-        loss, gradients = jax.value_and_grad(critic_loss)(
-            learner.critics.net, inputs, batch.action.values, targets
-        )
-        critics = learner.critics.descend(gradients, self.rate(clock))
+        learner, inputs, metrics = self.fit_critics(learner, scales, batch, future, clock)
+        critics = learner.critics
 
         def move_actor() -> Trainable[Net]:
             gradients = jax.grad(actor_loss)(learner.actor.net, critics.net, inputs)
@@ -100,5 +99,4 @@ class TD3(ActorCritic):
         target_actor, slow_critics = move_towards(
             (learner.target_actor, learner.targets), (actor.net, critics.net), self.target_rate
         )
-        metrics = {"critic_loss": loss, "value": scales.value(targets.mean())}
-        return Learner(actor, critics, target_actor, slow_critics, turn), metrics
+        return Learner(learner.torso, actor, critics, target_actor, slow_critics, turn), metrics

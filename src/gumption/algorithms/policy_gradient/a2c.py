@@ -18,7 +18,7 @@ from gumption.algorithms.policy_gradient.base import (
 from gumption.core.records import Clock, Metrics, Rollout
 from gumption.core.settings import COUNT, LANES, POSITIVE, RATE, UNIT, setting
 from gumption.core.spec import Problem
-from gumption.nets.heads import Actor
+from gumption.ops.distributions import ActionDistribution
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +37,9 @@ class A2C(PolicyGradientAgent):
         speed = noise_speed_for(problem.steps / (lanes * length), cls.learning_rate)
         return {"num_envs": lanes, "rollout_steps": length, "noise_speed": speed}
 
-    def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]:
-        distribution = actor(samples.inputs, samples.legal)
+    def actor_loss(
+        self, distribution: ActionDistribution, samples: Samples
+    ) -> tuple[Array, Metrics]:
         gain = (distribution.log_prob(samples.action) * samples.advantage).mean()
         bonus, metrics = self.bonus(distribution)
         return -gain - bonus, metrics

@@ -9,13 +9,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from gumption.core.protocols import Agent
+from gumption.algorithms.perception import RememberingAgent
 from gumption.core.records import Action, Clock, Metrics, Obs, Transition, Tree
 from gumption.core.settings import NON_NEGATIVE, POSITIVE, RATE, UNIT, WIDTH, setting
 from gumption.core.spec import Spec
 from gumption.nets.encoder import Encoder
 from gumption.nets.heads import Actor, overreach, rescale_critic, within_bounds
 from gumption.nets.mlp import MLP
+from gumption.nets.torso import Seen, Torso
 from gumption.ops.descent import Trainable, trainable
 from gumption.ops.distributions import ActionDistribution
 from gumption.ops.returns import lambda_returns
@@ -24,6 +25,7 @@ from gumption.ops.statistics import Moments, resting_value, standardise
 
 class Policy(NamedTuple):
     encoder: Encoder
+    torso: Torso
     actor: Actor
     critic: MLP
     returns: Moments
@@ -32,14 +34,15 @@ class Policy(NamedTuple):
 
 class State(NamedTuple):
     encoder: Encoder
+    torso: Trainable[Torso]
+    """Shared by the actor and the critic."""
     actor: Trainable[Actor]
     critic: Trainable[MLP]
     returns: Moments
 
 
 class Samples(NamedTuple):
-    inputs: Array
-    legal: Array | None
+    seen: Seen
     action: Action
     """As it was drawn, before its values were brought within bounds."""
     log_prob: Array
@@ -47,8 +50,8 @@ class Samples(NamedTuple):
     target: Array
 
 
-def critic_loss(critic: MLP, samples: Samples) -> Array:
-    return 0.5 * jnp.mean((critic(samples.inputs)[:, 0] - samples.target) ** 2)
+def critic_loss(critic: MLP, features: Array, target: Array) -> Array:
+    return 0.5 * jnp.mean((critic(features)[..., 0] - target) ** 2)
 
 
 def noise_speed_for(updates: float, learning_rate: float, travel: float = 16) -> float:
@@ -57,7 +60,7 @@ def noise_speed_for(updates: float, learning_rate: float, travel: float = 16) ->
 
 
 @dataclass(frozen=True, kw_only=True)
-class PolicyGradientAgent(Agent):
+class PolicyGradientAgent(RememberingAgent):
     """A subclass gives `actor_loss`, and a `learn` made of `estimate` and `improve`."""
 
     accepts: ClassVar[str] = "any actions, and masks"
@@ -74,7 +77,9 @@ class PolicyGradientAgent(Agent):
     max_grad_norm: float = setting(0.5, "Longer gradients are shortened to this.", POSITIVE)
 
     @abstractmethod
-    def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]: ...
+    def actor_loss(
+        self, distribution: ActionDistribution, samples: Samples
+    ) -> tuple[Array, Metrics]: ...
 
     def bonus(self, distribution: ActionDistribution) -> tuple[Array, Metrics]:
         """For staying random, and within reach of the bounds."""
@@ -84,64 +89,89 @@ class PolicyGradientAgent(Agent):
 
     def init(self, spec: Spec, key: Array) -> State:
         actor_key, critic_key = jax.random.split(key)
-        encoder = Encoder.of(spec.observation)
-        actor = Actor(encoder.width, self.hidden, spec.actions, actor_key, self.initial_std)
-        critic = MLP([encoder.width, *self.hidden, 1], critic_key, jnp.tanh, output_gain=0.0)
-        return State(encoder, trainable(actor), trainable(critic), Moments.empty())
+        torso = self.new_torso(spec, critic_key)
+        actor = Actor(torso.width, self.hidden, spec.actions, actor_key, self.initial_std)
+        critic = MLP([torso.width, *self.hidden, 1], critic_key, jnp.tanh, output_gain=0.0)
+        return _state_of(Policy(self.new_encoder(spec), torso, actor, critic, Moments.empty()))
 
     def policy(self, state: State) -> Policy:
-        return Policy(state.encoder, state.actor.net, state.critic.net, state.returns)
+        encoder, torso, actor, critic, returns = state
+        return Policy(encoder, torso.net, actor.net, critic.net, returns)
 
     def adopt(self, state: State, policy: Policy) -> State:
-        encoder, actor, critic, returns = policy
-        return State(encoder, trainable(actor), trainable(critic), returns)
+        return _state_of(policy)
 
     def act(
         self, policy: Policy, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
     ) -> tuple[Tree, Action, Tree]:
-        distribution = policy.actor(policy.encoder(obs), obs.legal)
+        features = policy.torso(policy.encoder, obs, carry)
+        distribution = policy.actor(features, obs.legal)
         drawn = distribution.sample(key) if explore else distribution.mode()
-        return carry, within_bounds(drawn), (drawn.values, distribution.log_prob(drawn))
+        action, extras = within_bounds(drawn), (carry, drawn.values, distribution.log_prob(drawn))
+        return policy.torso.remember(features, action), action, extras
 
     def value(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
-        return policy.returns.restore(policy.critic(policy.encoder(obs))[..., 0])
+        return _value(policy, policy.torso(policy.encoder, obs, carry))
 
     def probabilities(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
-        return policy.actor.probabilities(policy.encoder(obs), obs.legal)
+        return policy.actor.probabilities(policy.torso(policy.encoder, obs, carry), obs.legal)
 
     def estimate(self, state: State, steps: Transition, lam: float) -> tuple[State, Samples]:
-        """λ-returns and standardised advantages for every step, as one flat batch."""
+        """λ-returns and standardised advantages for every step, with the axes [time, lane]."""
         level = resting_value(Moments.empty(2), steps.reward, steps.terminated, self.gamma)[1]
         mean = jnp.where(state.returns.samples == 0, level, state.returns.mean)
         state = state._replace(
             encoder=state.encoder.observe(steps.obs), returns=state.returns._replace(mean=mean)
         )
-        values = self.value(self.policy(state), (), steps.obs)
-        next_values = self.value(self.policy(state), (), steps.next_obs)
+        policy, (memory, drawn_values, log_prob) = self.policy(state), steps.extras
+        features = policy.torso(policy.encoder, steps.obs, memory)
+        next_memory = policy.torso.remember(features, steps.action)
+        next_values = self.value(policy, next_memory, steps.next_obs)
         targets = lambda_returns(
             steps.reward, next_values, steps.terminated, steps.ended, self.gamma, lam
-        ).ravel()
-        advantages = standardise(targets - values.ravel())
+        )
+        advantages = standardise((targets - _value(policy, features)).ravel())
 
         # The critic's units follow the recent targets.
-        returns = state.returns.add(targets, memory=10 * targets.size)
+        returns = state.returns.add(targets.ravel(), memory=10 * targets.size)
         critic = state.critic._replace(net=rescale_critic(state.critic.net, state.returns, returns))
 
-        drawn_values, log_prob = steps.extras
-        action = steps.action._replace(values=drawn_values)
-        per_step = (state.encoder(steps.obs), steps.obs.legal, action, log_prob)
-        flat = jax.tree.map(lambda x: x.reshape(targets.size, *x.shape[2:]), per_step)
-        samples = Samples._make([*flat, advantages, returns.standardise(targets)])
+        samples = Samples(
+            Seen.of(steps, memory),
+            steps.action._replace(values=drawn_values),
+            log_prob,
+            advantages.reshape(targets.shape),
+            returns.standardise(targets),
+        )
         return state._replace(critic=critic, returns=returns), samples
 
+    def loss(
+        self, nets: tuple[Torso, Actor, MLP], encoder: Encoder, samples: Samples
+    ) -> tuple[Array, Metrics]:
+        torso, actor, critic = nets
+        features = torso.replay(encoder, samples.seen)
+        loss, metrics = self.actor_loss(actor(features, samples.seen.obs.legal), samples)
+        error = critic_loss(critic, features, samples.target)
+        return loss + error, metrics | {"critic_loss": error}
+
     def improve(self, state: State, samples: Samples, clock: Clock) -> tuple[State, Metrics]:
-        """One gradient step for the actor, and one for the critic."""
-        rate = clock.falling(self.learning_rate, self.anneal)
-        gradients, metrics = jax.grad(self.actor_loss, has_aux=True)(state.actor.net, samples)
-        actor = state.actor.descend(gradients, rate, self.max_grad_norm)
+        """One gradient step for each network."""
+        rate, longest = clock.falling(self.learning_rate, self.anneal), self.max_grad_norm
+        nets = state.torso.net, state.actor.net, state.critic.net
+        gradients, metrics = jax.grad(self.loss, has_aux=True)(nets, state.encoder, samples)
+        torso = state.torso.descend(gradients[0], rate, longest)
+        actor = state.actor.descend(gradients[1], rate, longest)
+        critic = state.critic.descend(gradients[2], rate * self.critic_speed, longest)
         moved = actor.net.log_std - state.actor.net.log_std
         log_std = state.actor.net.log_std + self.noise_speed * moved
         actor = eqx.tree_at(lambda actor: actor.net.log_std, actor, log_std)
-        loss, gradients = jax.value_and_grad(critic_loss)(state.critic.net, samples)
-        critic = state.critic.descend(gradients, rate * self.critic_speed, self.max_grad_norm)
-        return state._replace(actor=actor, critic=critic), metrics | {"critic_loss": loss}
+        return state._replace(torso=torso, actor=actor, critic=critic), metrics
+
+
+def _state_of(policy: Policy) -> State:
+    encoder, torso, actor, critic, returns = policy
+    return State(encoder, trainable(torso), trainable(actor), trainable(critic), returns)
+
+
+def _value(policy: Policy, features: Array) -> Array:
+    return policy.returns.restore(policy.critic(features)[..., 0])

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from gumption.algorithms.perception import take
 from gumption.algorithms.policy_gradient.base import (
     PolicyGradientAgent,
     Samples,
@@ -18,10 +19,9 @@ from gumption.algorithms.policy_gradient.base import (
     noise_speed_for,
 )
 from gumption.core.records import Clock, Metrics, Rollout
-from gumption.core.settings import COUNT, LANES, NON_NEGATIVE, POSITIVE, UNIT, setting
+from gumption.core.settings import COUNT, LANES, POSITIVE, UNIT, changed, setting
 from gumption.core.spec import Problem
-from gumption.nets.heads import Actor
-from gumption.ops.descent import minibatches
+from gumption.ops.distributions import ActionDistribution
 
 
 def clipped_objective(ratio: Array, advantage: Array, clip: float) -> Array:
@@ -39,7 +39,7 @@ class PPO(PolicyGradientAgent):
     epochs: int = setting(8, "Passes over each rollout.", COUNT)
     batch_size: int = setting(256, "Samples per update.", COUNT)
     clip: float = setting(0.2, "How far a probability ratio may usefully move.", POSITIVE)
-    bound_weight: float = setting(0.01, "Cost of aiming past an action's bound.", NON_NEGATIVE)
+    bound_weight: float = changed(PolicyGradientAgent, "bound_weight", 0.01)
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
@@ -55,8 +55,9 @@ class PPO(PolicyGradientAgent):
             "noise_speed": noise_speed_for(updates, rate, travel=8),
         }
 
-    def actor_loss(self, actor: Actor, samples: Samples) -> tuple[Array, Metrics]:
-        distribution = actor(samples.inputs, samples.legal)
+    def actor_loss(
+        self, distribution: ActionDistribution, samples: Samples
+    ) -> tuple[Array, Metrics]:
         log_ratio = distribution.log_prob(samples.action) - samples.log_prob
         ratio = jnp.exp(jnp.minimum(log_ratio, 20.0))
         gain = clipped_objective(ratio, samples.advantage, self.clip).mean()
@@ -69,8 +70,8 @@ class PPO(PolicyGradientAgent):
         state, samples = self.estimate(state, rollout.steps, self.lam)
 
         def update(state: State, index: Array) -> tuple[State, Metrics]:
-            return self.improve(state, jax.tree.map(lambda x: x[index], samples), clock)
+            return self.improve(state, take(samples, index), clock)
 
-        order = minibatches(key, len(samples.target), self.batch_size, self.epochs)
+        order = self.batches(key, self.batch_size, self.epochs)
         state, metrics = jax.lax.scan(update, state, order)
         return state, jax.tree.map(jnp.mean, metrics) | {"updates": len(order)}

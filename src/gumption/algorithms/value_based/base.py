@@ -14,12 +14,18 @@ from gumption.core.records import Action, Clock, Obs, Tree
 from gumption.core.settings import RATE, UNIT, setting
 from gumption.core.spec import Spec
 from gumption.nets.mlp import MLP
+from gumption.nets.torso import Torso
 from gumption.ops.distributions import only_legal
+
+
+class Network(NamedTuple):
+    torso: Torso
+    head: MLP
 
 
 class Policy(NamedTuple):
     scales: Scales
-    q: MLP
+    q: Network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +43,7 @@ class GreedyAgent(Agent):
         return None
 
     @abstractmethod
-    def action_values(self, q: MLP, inputs: Array) -> Float[Array, "*batch action"]: ...
+    def action_values(self, head: MLP, features: Array) -> Float[Array, "*batch action"]: ...
 
     def epsilon(self, clock: Clock) -> Array:
         fallen = jnp.minimum(clock.progress / self.explore_share, 1)
@@ -46,16 +52,19 @@ class GreedyAgent(Agent):
     def act(
         self, policy: Policy, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
     ) -> tuple[Tree, Action, Tree]:
-        scores = self.action_values(policy.q, policy.scales.encoder(obs))
+        features = policy.q.torso(policy.scales.encoder, obs, carry)
+        scores = self.action_values(policy.q.head, features)
         lanes, options = scores.shape
         if explore:
             noise = jax.random.uniform(key, (lanes, 1 + options))
             scores = jnp.where(noise[:, :1] < self.epsilon(clock), noise[:, 1:], scores)
         choice = jnp.argmax(only_legal(scores, obs.legal), axis=-1, keepdims=True)
-        return carry, Action(choice, jnp.zeros((lanes, 0))), ()
+        action = Action(choice, jnp.zeros((lanes, 0)))
+        return policy.q.torso.remember(features, action), action, carry
 
     def q_values(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
-        values = policy.scales.value(self.action_values(policy.q, policy.scales.encoder(obs)))
+        features = policy.q.torso(policy.scales.encoder, obs, carry)
+        values = policy.scales.value(self.action_values(policy.q.head, features))
         return values if obs.legal is None else jnp.where(obs.legal, values, -jnp.inf)
 
     def value(self, policy: Policy, carry: Tree, obs: Obs) -> Array:

@@ -12,23 +12,27 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import optax
+from jaxtyping import Array, ArrayLike, Float
 
 from gumption.algorithms.replay_agent import ReplayAgent, ReplayState
-from gumption.algorithms.scales import Scales
-from gumption.algorithms.value_based.base import GreedyAgent, Policy
+from gumption.algorithms.scales import Gauge, Scales
+from gumption.algorithms.value_based.base import GreedyAgent, Network, Policy
 from gumption.core.records import Clock, Metrics
-from gumption.core.settings import COUNT, LANES, RATE, UNIT, WIDTH, Range, setting
+from gumption.core.settings import COUNT, LANES, RATE, UNIT, WIDTH, Range, changed, setting
 from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch
 from gumption.nets.mlp import MLP
-from gumption.ops.descent import Trainable, move_towards, trainable
+from gumption.nets.torso import Torso
+from gumption.ops.descent import RULES, Trainable, move_towards, trainable
 from gumption.ops.distributions import only_legal, pick
 
 
 class Learner(NamedTuple):
-    q: Trainable[MLP]
-    target: MLP
+    q: Trainable[Network]
+    target: Network
+    turn: Array
+    """Updates since the target was last copied."""
 
 
 def dueling_values(outputs: Array) -> Array:
@@ -65,11 +69,11 @@ def importance_weights(priority: Array, correction: Array) -> Array:
 class DQN(GreedyAgent, ReplayAgent):
     """Deep Q-learning, double, dueling and n-step: reuses every step many times."""
 
-    shaping: ClassVar[tuple[str, ...]] = ("history", "hidden", "dueling", "quantiles")
+    shaping: ClassVar[tuple[str, ...]] = (*ReplayAgent.shaping, "dueling", "quantiles", "rescale")
 
     num_envs: int = setting(4, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(4, "Steps in each environment per iteration.", COUNT)
-    train_every: float = setting(2.0, "Environment steps per update.", Range(0.001, 10_000))
+    train_every: float = changed(ReplayAgent, "train_every", 2.0)
     hidden: tuple[int, ...] = setting((128, 128), "Layer widths.", WIDTH)
     double: bool = setting(True, "Choose the next action with the online network.")
     dueling: bool = setting(True, "Split action values into value and advantage.")
@@ -77,6 +81,10 @@ class DQN(GreedyAgent, ReplayAgent):
     prioritised: bool = setting(False, "Replay surprising transitions more often.")
     priority_exponent: float = setting(0.5, "How strongly surprise sets priority.", UNIT)
     target_rate: float = setting(0.01, "How far the target network moves per update.", RATE)
+    target_every: int = setting(0, "Or copy it after this many updates.", Range(0, COUNT.high))
+    huber: bool = setting(False, "Count errors beyond 1 as 1, as the first DQN did.")
+    optimiser: str = setting("adam", "adam, or the first DQN's rmsprop.", tuple(RULES))
+    rescale: bool = setting(True, "Scale values and images by their statistics.")
 
     @classmethod
     def default_steps(cls, spec: Spec) -> int:
@@ -84,49 +92,76 @@ class DQN(GreedyAgent, ReplayAgent):
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
-        return super().defaults(problem) | {
+        chosen = super().defaults(problem) | {
             "train_every": 1.0 if problem.steps <= 50_000 else cls.train_every,
             "first_epsilon": 0.1 if problem.pretrained else cls.first_epsilon,
         }
+        if problem.images:
+            chosen |= {"batch_size": 32, "learning_rate": 5e-4}
+        if problem.pictures:
+            chosen |= {"num_envs": 8, "rollout_steps": 8, "learning_rate": 2.5e-4}
+            chosen |= {"train_every": 2 * chosen["train_every"]}
+        return chosen | ({"hidden": ()} if problem.only_images else {})
 
-    def init_learner(self, spec: Spec, width: int, key: Array) -> Learner:
+    def new_torso(self, spec: Spec, key: Array) -> Torso:
+        return Torso(spec, self.encoder, key, plain=not self.rescale)
+
+    def scales(self, gauge: Gauge) -> Scales:
+        raw = gauge.scales._replace(unit=jnp.ones(()), origin=jnp.zeros(()))
+        return gauge.scales if self.rescale else raw
+
+    def init_learner(self, spec: Spec, torso: Torso, key: Array) -> Learner:
         outputs = self.quantiles * (spec.actions.options[0] + self.dueling)
-        q = MLP([width, *self.hidden, outputs], key, output_gain=0.1)
-        return Learner(trainable(q), target=q)
+        head = MLP([torso.width, *self.hidden, outputs], key, output_gain=0.1)
+        return self.learner_of(Network(torso, head))
+
+    def learner_of(self, q: Network) -> Learner:
+        return Learner(trainable(q, self.optimiser), target=q, turn=jnp.int32(0))
 
     def policy(self, state: ReplayState) -> Policy:
-        return Policy(state.gauge.scales, state.learner.q.net)
+        return Policy(self.scales(state.gauge), state.learner.q.net)
 
     def adopt(self, state: ReplayState, policy: Policy) -> ReplayState:
-        learner = Learner(trainable(policy.q), policy.q)
-        return ReplayState(learner, state.gauge.adopt(policy.scales), state.replay)
+        gauge = state.gauge.adopt(policy.scales)
+        return ReplayState(self.learner_of(policy.q), gauge, state.replay)
 
     def epsilon(self, clock: Clock) -> Array:
         return jnp.where(self.acts_at_random(clock), 1.0, super().epsilon(clock))
 
-    def returns(self, q: MLP, inputs: Array) -> Float[Array, "*batch quantile action"]:
-        outputs = q(inputs).reshape(*inputs.shape[:-1], self.quantiles, -1)
+    def returns(self, head: MLP, features: Array) -> Float[Array, "*batch quantile action"]:
+        outputs = head(features).reshape(*features.shape[:-1], self.quantiles, -1)
         return dueling_values(outputs) if self.dueling else outputs
 
-    def action_values(self, q: MLP, inputs: Array) -> Array:
-        return self.returns(q, inputs).mean(-2)
+    def action_values(self, head: MLP, features: Array) -> Array:
+        return self.returns(head, features).mean(-2)
 
     def td_targets(self, learner: Learner, scales: Scales, batch: Batch) -> Array:
-        inputs = scales.encoder(batch.next_obs)
-        judging = self.returns(learner.target, inputs)
-        choosing = self.action_values(learner.q.net, inputs) if self.double else judging.mean(-2)
-        future = next_value(choosing, judging, batch.next_obs.legal)
+        def next_returns(q: Network) -> Array:
+            return self.returns(q.head, q.torso(scales.encoder, batch.next_obs))
+
+        judging = next_returns(learner.target)
+        choosing = next_returns(learner.q.net) if self.double else judging
+        future = next_value(choosing.mean(-2), judging, batch.next_obs.legal)
         reward = scales.reward(batch.reward, batch.discount)
         return reward[:, None] + batch.discount[:, None] * future
 
     def td_loss(
-        self, q: MLP, inputs: Array, choices: Array, targets: Array, weights: Array
+        self, q: Network, scales: Scales, batch: Batch, targets: Array, weights: ArrayLike
     ) -> tuple[Array, Array]:
-        predicted = pick(self.returns(q, inputs), choices)
+        returns = self.returns(q.head, q.torso(scales.encoder, batch.obs))
+        predicted = pick(returns, batch.action.choices)
         errors = (predicted - targets).mean(-1)
-        # Squared, since a robust loss would learn the median return and not the mean.
-        losses = quantile_loss(predicted, targets) if self.quantiles > 1 else 0.5 * errors**2
+        # Squared by default, since a robust loss learns the median return and not the mean.
+        losses = optax.huber_loss(errors) if self.huber else 0.5 * errors**2
+        losses = quantile_loss(predicted, targets) if self.quantiles > 1 else losses
         return jnp.mean(weights * losses), errors
+
+    def follow(self, learner: Learner, q: Trainable[Network]) -> Learner:
+        """The target network trails the online one, smoothly or in jumps."""
+        if not self.target_every:
+            return Learner(q, move_towards(learner.target, q.net, self.target_rate), learner.turn)
+        turn = (learner.turn + 1) % self.target_every
+        return Learner(q, move_towards(learner.target, q.net, 1.0 * (turn == 0)), turn)
 
     def update(
         self, learner: Learner, scales: Scales, batch: Batch, key: Array, clock: Clock
@@ -135,12 +170,12 @@ class DQN(GreedyAgent, ReplayAgent):
         correction = 1 - clock.falling(0.6)
         weights = importance_weights(batch.priority, correction) if self.prioritised else 1.0
         (loss, errors), gradients = jax.value_and_grad(self.td_loss, has_aux=True)(
-            learner.q.net, scales.encoder(batch.obs), batch.action.choices, targets, weights
+            learner.q.net, scales, batch, targets, weights
         )
-        q = learner.q.descend(gradients, self.rate(clock))
+        q = learner.q.descend(gradients, self.rate(clock), rule=self.optimiser)
         metrics = {
             "critic_loss": loss,
             "value": scales.value(targets.mean()),
             "priorities": (jnp.abs(errors) + 1e-3) ** self.priority_exponent,
         }
-        return Learner(q, move_towards(learner.target, q.net, self.target_rate)), metrics
+        return self.follow(learner, q), metrics

@@ -11,28 +11,31 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from gumption.algorithms.perception import RememberingAgent, take
 from gumption.algorithms.scales import Gauge
-from gumption.algorithms.value_based.base import GreedyAgent, Policy
+from gumption.algorithms.value_based.base import GreedyAgent, Network, Policy
 from gumption.core.records import Clock, Metrics, Rollout
 from gumption.core.settings import COUNT, LANES, RATE, UNIT, WIDTH, setting
 from gumption.core.spec import Problem, Spec
+from gumption.nets.encoder import Encoder
 from gumption.nets.mlp import MLP, normed_relu
-from gumption.ops.descent import Trainable, minibatches, trainable
+from gumption.nets.torso import Seen
+from gumption.ops.descent import Trainable, trainable
 from gumption.ops.distributions import pick
 from gumption.ops.returns import lambda_returns
 
 
 class State(NamedTuple):
-    q: Trainable[MLP]
+    q: Trainable[Network]
     gauge: Gauge
 
 
-def td_loss(q: MLP, inputs: Array, choice: Array, targets: Array) -> Array:
-    return 0.5 * jnp.mean((pick(q(inputs), choice) - targets) ** 2)
+def td_loss(q: Network, encoder: Encoder, seen: Seen, choice: Array, targets: Array) -> Array:
+    return 0.5 * jnp.mean((pick(q.head(q.torso.replay(encoder, seen)), choice) - targets) ** 2)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PQN(GreedyAgent):
+class PQN(GreedyAgent, RememberingAgent):
     """Parallelised Q-learning: action values at PPO's speed, with no replay."""
 
     num_envs: int = setting(32, "Environments stepped side by side.", LANES)
@@ -53,9 +56,10 @@ class PQN(GreedyAgent):
         return sizes | ({"first_epsilon": 0.1} if problem.pretrained else {})
 
     def init(self, spec: Spec, key: Array) -> State:
-        gauge = Gauge.empty(spec, self.num_envs)
-        sizes = [gauge.encoder.width, *self.hidden, spec.actions.options[0]]
-        return State(trainable(MLP(sizes, key, normed_relu, output_gain=0.1)), gauge)
+        torso = self.new_torso(spec, key)
+        sizes = [torso.width, *self.hidden, spec.actions.options[0]]
+        q = Network(torso, MLP(sizes, key, normed_relu, output_gain=0.1))
+        return State(trainable(q), Gauge.empty(self.new_encoder(spec), self.num_envs))
 
     def policy(self, state: State) -> Policy:
         return Policy(state.gauge.scales, state.q.net)
@@ -63,8 +67,8 @@ class PQN(GreedyAgent):
     def adopt(self, state: State, policy: Policy) -> State:
         return State(trainable(policy.q), state.gauge.adopt(policy.scales))
 
-    def action_values(self, q: MLP, inputs: Array) -> Array:
-        return q(inputs)
+    def action_values(self, head: MLP, features: Array) -> Array:
+        return head(features)
 
     def learn(
         self, state: State, rollout: Rollout, key: Array, clock: Clock
@@ -72,21 +76,22 @@ class PQN(GreedyAgent):
         steps = rollout.steps
         nothing_seen = state.gauge.encoder.moments.samples == 0
         state = state._replace(gauge=state.gauge.observe(steps, self.gamma, nothing_seen))
-        scales = state.gauge.scales
-        next_values = self.value(self.policy(state), (), steps.next_obs)
+        scales, torso, memory = state.gauge.scales, state.q.net.torso, steps.extras
+        next_memory = torso.remember(torso(scales.encoder, steps.obs, memory), steps.action)
+        next_values = self.value(self.policy(state), next_memory, steps.next_obs)
         returns = lambda_returns(
             steps.reward, next_values, steps.terminated, steps.ended, self.gamma, self.lam
-        ).ravel()
+        )
         targets = (returns - scales.origin) / scales.unit
-        inputs = scales.encoder(steps.obs).reshape(len(targets), -1)
-        choice, rate = steps.action.choices.ravel(), clock.falling(self.learning_rate, self.anneal)
+        samples = Seen.of(steps, memory), steps.action.choices[..., 0], targets
+        rate = clock.falling(self.learning_rate, self.anneal)
 
-        def update(q: Trainable[MLP], index: Array) -> tuple[Trainable[MLP], Array]:
-            batch = inputs[index], choice[index], targets[index]
-            loss, gradients = jax.value_and_grad(td_loss)(q.net, *batch)
+        def update(q: Trainable[Network], index: Array) -> tuple[Trainable[Network], Array]:
+            batch = take(samples, index)
+            loss, gradients = jax.value_and_grad(td_loss)(q.net, scales.encoder, *batch)
             return q.descend(gradients, rate), loss
 
-        order = minibatches(key, len(targets), self.batch_size, self.epochs)
+        order = self.batches(key, self.batch_size, self.epochs)
         q, losses = jax.lax.scan(update, state.q, order)
         metrics = {"critic_loss": losses.mean(), "value": returns.mean(), "updates": len(order)}
         return State(q, state.gauge), metrics

@@ -4,11 +4,8 @@ Changes, and not the earlier observations themselves: they say the same, and onc
 they are well-scaled speeds, where the observations would be near copies of the present one.
 """
 
-import dataclasses
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, Bool, Float
 
+from gumption.algorithms.wrappers.base import Wrapper
 from gumption.core.features import action_features, observation_features
 from gumption.core.observations import empty_obs
 from gumption.core.protocols import Agent
@@ -32,47 +30,20 @@ class Recent(NamedTuple):
     begun: Bool[Array, "*lanes"]
 
 
-def with_history(agent: Agent, spec: Spec) -> Agent:
-    """The agent as the run loop should see it."""
-    if not agent.history:
-        return agent
-    sizes = {"num_envs": agent.num_envs, "rollout_steps": agent.rollout_steps}
-    return WithHistory(inner=agent, spec=spec, history=agent.history, **sizes)
-
-
 @dataclass(frozen=True, kw_only=True)
-class WithHistory(Agent):
-    inner: Agent
-    spec: Spec
+class WithHistory(Wrapper):
+    @staticmethod
+    def shown(agent: Agent, spec: Spec) -> Spec:
+        box = spaces.Box(-np.inf, np.inf, (_blank(spec, agent.history).window.size,))
+        fields = [*spec.observation.fields, *Space.of("past", box).fields]
+        return replace(spec, observation=Space.of_fields("observation", fields))
 
-    @cached_property
-    def blank(self) -> Recent:
-        layout = self.spec.actions
-        action = Action(np.zeros(len(layout.options), np.int32), np.zeros(layout.continuous))
-        seen = np.zeros_like(observation_features(self.spec, empty_obs(self.spec), np))
-        done = np.zeros_like(action_features(self.spec, action, np))
-        window = np.zeros((self.history, seen.size + done.size), np.float32)
-        return Recent._make([window, seen, done, np.False_])
+    def own_carry(self, lanes: int) -> Recent:
+        blank = _blank(self.spec, self.history)
+        return jax.tree.map(lambda x: np.zeros((lanes, *x.shape), x.dtype), blank)
 
-    @cached_property
-    def inner_spec(self) -> Spec:
-        past = Space.of("past", spaces.Box(-np.inf, np.inf, self.blank.window.shape))
-        parts = [self.spec.observation.description, past.description]
-        both = Space("observation", {"kind": "Tuple", "keys": [0, 1], "parts": parts})
-        return dataclasses.replace(self.spec, observation=both)
-
-    def init(self, spec: Spec, key: Array) -> Tree:
-        return self.inner.init(self.inner_spec, key)
-
-    def policy(self, state: Tree) -> Tree:
-        return self.inner.policy(state)
-
-    def adopt(self, state: Tree, policy: Tree) -> Tree:
-        return self.inner.adopt(state, policy)
-
-    def initial_carry(self, spec: Spec, lanes: int) -> tuple[Recent, Tree]:
-        recent = jax.tree.map(lambda x: np.zeros((lanes, *x.shape), x.dtype), self.blank)
-        return recent, self.inner.initial_carry(self.inner_spec, lanes)
+    def show(self, carry: Recent, obs: Obs) -> Obs:
+        return _beside(obs, self._window_at(carry, obs))
 
     def act(
         self, policy: Tree, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
@@ -96,15 +67,6 @@ class WithHistory(Agent):
         )
         return self.inner.learn(state, Rollout(steps, rollout.start_carry[1]), key, clock)
 
-    def __getattr__(self, name: str) -> Callable[[Tree, Tree, Obs], Any]:
-        """Offers those of the optional methods that the inner agent has."""
-        if name not in ("value", "q_values", "probabilities"):
-            raise AttributeError(name)
-        query = getattr(self.inner, name)
-        return lambda policy, carry, obs: query(
-            policy, carry[1], _beside(obs, self._window_at(carry[0], obs))
-        )
-
     def _after(self, window: Array, obs: Obs, action: Action) -> Recent:
         seen = observation_features(self.spec, obs, jnp)
         done = action_features(self.spec, action, jnp)
@@ -116,5 +78,12 @@ class WithHistory(Agent):
         return jnp.concatenate([newest[..., None, :], recent.window[..., :-1, :]], axis=-2)
 
 
+def _blank(spec: Spec, history: int) -> Recent:
+    seen = np.zeros_like(observation_features(spec, empty_obs(spec), np))
+    done = np.zeros_like(action_features(spec, spec.actions.blank(), np))
+    window = np.zeros((history, seen.size + done.size), np.float32)
+    return Recent._make([window, seen, done, np.False_])
+
+
 def _beside(obs: Obs, window: Array) -> Obs:
-    return obs._replace(features=(*obs.features, window))
+    return obs._replace(features=(*obs.features, window.reshape(*window.shape[:-2], -1)))

@@ -1,0 +1,68 @@
+"""The settings of an agent's torso: how it reads images, and whether it remembers."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+from gumption.core.protocols import Agent
+from gumption.core.records import Tree
+from gumption.core.settings import COUNT, WIDTH, setting
+from gumption.core.spec import Spec
+from gumption.nets.encoder import Encoder
+from gumption.nets.torso import Memory, Torso
+from gumption.nets.towers import DESIGNS
+from gumption.ops.descent import minibatches
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeeingAgent(Agent):
+    shaping: ClassVar[tuple[str, ...]] = (*Agent.shaping, "encoder")
+
+    encoder: str = setting(
+        "auto", "For images: auto, nature, residual, grid or flat.", ("auto", *DESIGNS, "flat")
+    )
+
+    def new_encoder(self, spec: Spec) -> Encoder:
+        return Encoder.of(spec.observation, flat=self.encoder == "flat")
+
+    def new_torso(self, spec: Spec, key: Array) -> Torso:
+        return Torso(spec, self.encoder, key)
+
+    def initial_carry(self, spec: Spec, lanes: int) -> Memory | None:
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RememberingAgent(SeeingAgent):
+    """Its carry is the torso's memory, or None."""
+
+    shaping: ClassVar[tuple[str, ...]] = (*SeeingAgent.shaping, "recurrent", "memory_size")
+
+    recurrent: bool = setting(False, "Remember the episode so far, in a GRU.")
+    memory_size: int = setting(64, "The width of that memory.", WIDTH)
+    sequence_steps: int = setting(64, "Steps that its gradient reaches back.", COUNT)
+
+    def new_torso(self, spec: Spec, key: Array) -> Torso:
+        return Torso(spec, self.encoder, key, self.recurrent * self.memory_size)
+
+    def initial_carry(self, spec: Spec, lanes: int) -> Memory | None:
+        return Memory.blank(spec, self.memory_size, lanes) if self.recurrent else None
+
+    def batches(self, key: Array, size: int, epochs: int) -> Int[Array, "update *batch"]:
+        """Which steps each update gets from `take`. With memory they are [time, sequence]."""
+        length, lanes = self.rollout_steps, self.num_envs
+        if not self.recurrent:
+            return minibatches(key, length * lanes, size, epochs)
+        wanted = min(self.sequence_steps, length)
+        span = next(span for span in range(wanted, length + 1) if length % span == 0)
+        sequences = minibatches(key, length // span * lanes, max(1, size // span), epochs)
+        part, lane = jnp.divmod(sequences[:, None], lanes)
+        return (part * span + jnp.arange(span)[:, None]) * lanes + lane
+
+
+def take(steps: Tree, index: Array) -> Any:
+    """From leaves whose axes start [time, lane]."""
+    return jax.tree.map(lambda x: x.reshape(len(x) * x.shape[1], *x.shape[2:])[index], steps)

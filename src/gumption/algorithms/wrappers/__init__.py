@@ -1,0 +1,25 @@
+"""Agents that hold another, and change what it is shown. They work with every algorithm."""
+
+from gumption.algorithms.wrappers.atari import OnAtari
+from gumption.algorithms.wrappers.frames import WithFrames
+from gumption.algorithms.wrappers.history import WithHistory
+from gumption.core.protocols import Agent
+from gumption.core.spec import Spec
+
+
+def wrapped(agent: Agent, spec: Spec) -> Agent:
+    """The agent as the run loop should see it, with all that its settings and the task ask for."""
+    wanted = (
+        (WithHistory, agent.history > 0),
+        (OnAtari, spec.atari is not None),
+        (WithFrames, agent.frames > 1),
+    )
+    outside_in = [wrapper for wrapper, needed in wanted if needed]
+
+    def build(depth: int, spec: Spec) -> Agent:
+        if depth == len(outside_in):
+            return agent
+        wrapper = outside_in[depth]
+        return wrapper.around(build(depth + 1, wrapper.shown(agent, spec)), spec)
+
+    return build(0, spec)

@@ -1,0 +1,58 @@
+"""What any algorithm needs on an Atari game. Reported scores pass by none of it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from gumption.algorithms.wrappers.base import Wrapper
+from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Rollout, Tree
+
+FRAMES_RECALLED = 64
+REPEATS_BEFORE_FIRING = 32
+
+
+class Lately(NamedTuple):
+    fingerprints: AnyArray
+    repeats: AnyArray
+    """Frames that had been seen just before, since the policy last had to be made to fire."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnAtari(Wrapper):
+    def own_carry(self, lanes: int) -> Lately:
+        return Lately(np.zeros((lanes, FRAMES_RECALLED), np.uint32), np.zeros(lanes, np.int32))
+
+    def act(
+        self, policy: Tree, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
+    ) -> tuple[Tree, Action, Tree]:
+        """Some games wait for the fire button, where a greedy policy could dither for ever."""
+        assert self.spec.atari is not None
+        lately, fire = carry[0], self.spec.atari.fire
+        inner_carry, action, extras = self.inner.act(policy, carry[1], obs, key, clock, explore)
+        if fire is not None and not explore:
+            now = _fingerprint(obs.features[0])[:, None]
+            repeats = lately.repeats + (now == lately.fingerprints).any(-1)
+            stuck = repeats == REPEATS_BEFORE_FIRING
+            action = action._replace(choices=jnp.where(stuck[:, None], fire, action.choices))
+            lately = Lately(jnp.hstack([now, lately.fingerprints[:, :-1]]), repeats * ~stuck)
+        return (lately, inner_carry), action, extras
+
+    def learn(
+        self, state: Tree, rollout: Rollout, key: Array, clock: Clock
+    ) -> tuple[Tree, Metrics]:
+        steps = rollout.steps
+        if self.clip_rewards:
+            steps = steps._replace(reward=jnp.clip(steps.reward, -1, 1))
+        if self.end_on_life:
+            died = jnp.asarray(steps.next_obs.lives) < jnp.asarray(steps.obs.lives)
+            steps = steps._replace(terminated=steps.terminated | died)
+        return self.inner.learn(state, Rollout(steps, rollout.start_carry[1]), key, clock)
+
+
+def _fingerprint(frames: Array) -> Array:
+    pixels = frames.reshape(len(frames), -1).astype(jnp.uint32)
+    weights = np.random.default_rng(0).integers(2**32, size=pixels.shape[1], dtype=np.uint32)
+    return jnp.sum(pixels * weights, axis=1, dtype=jnp.uint32)

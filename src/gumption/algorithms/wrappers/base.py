@@ -1,0 +1,61 @@
+"""What the wrappers share: all that they leave to the agent inside."""
+
+import dataclasses
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from jaxtyping import Array
+
+from gumption.core.protocols import Agent
+from gumption.core.records import Obs, Tree
+from gumption.core.spec import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wrapper(Agent):
+    """Its carry is a pair: its own, and the inner agent's."""
+
+    inner: Agent
+    spec: Spec
+
+    @classmethod
+    def around(cls, inner: Agent, spec: Spec) -> Self:
+        shared = {field.name: getattr(inner, field.name) for field in dataclasses.fields(Agent)}
+        return cls(inner=inner, spec=spec, **shared)
+
+    @staticmethod
+    def shown(agent: Agent, spec: Spec) -> Spec:
+        """The task as the inner agent sees it."""
+        return spec
+
+    @abstractmethod
+    def own_carry(self, lanes: int) -> Tree: ...
+
+    def show(self, carry: Tree, obs: Obs) -> Obs:
+        return obs
+
+    @cached_property
+    def inner_spec(self) -> Spec:
+        return self.shown(self, self.spec)
+
+    def init(self, spec: Spec, key: Array) -> Tree:
+        return self.inner.init(self.inner_spec, key)
+
+    def policy(self, state: Tree) -> Tree:
+        return self.inner.policy(state)
+
+    def adopt(self, state: Tree, policy: Tree) -> Tree:
+        return self.inner.adopt(state, policy)
+
+    def initial_carry(self, spec: Spec, lanes: int) -> tuple[Tree, Tree]:
+        return self.own_carry(lanes), self.inner.initial_carry(self.inner_spec, lanes)
+
+    def __getattr__(self, name: str) -> Callable[[Tree, Tree, Obs], Any]:
+        """Offers those of the optional methods that the inner agent has."""
+        if name not in ("value", "q_values", "probabilities"):
+            raise AttributeError(name)
+        query = getattr(self.inner, name)
+        return lambda policy, carry, obs: query(policy, carry[1], self.show(carry[0], obs))

@@ -1,0 +1,77 @@
+"""Shows any algorithm the latest few frames of each image, so that it can see movement."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool
+
+from gumption.algorithms.wrappers.base import Wrapper
+from gumption.core.protocols import Agent
+from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Rollout, Tree
+from gumption.core.spaces import Space
+from gumption.core.spec import Spec
+
+
+class Earlier(NamedTuple):
+    frames: dict[int, AnyArray]
+    """For each image field, [lane, frame, ...] with the oldest first."""
+    begun: Bool[AnyArray, " lane"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithFrames(Wrapper):
+    """At the start of an episode, its first frame stands in for those before it."""
+
+    @staticmethod
+    def shown(agent: Agent, spec: Spec) -> Spec:
+        fields = [f.stack(agent.frames) if f.image else f for f in spec.observation.fields]
+        return replace(spec, observation=Space.of_fields("observation", fields))
+
+    def own_carry(self, lanes: int) -> Earlier:
+        frames = {
+            index: np.zeros((lanes, self.frames - 1, *field.shape), field.storage)
+            for index, field in enumerate(self.spec.observation.fields)
+            if field.image
+        }
+        return Earlier(frames, np.zeros(lanes, bool))
+
+    def show(self, carry: Earlier, obs: Obs) -> Obs:
+        features = list(obs.features)
+        for index, earlier in carry.frames.items():
+            newest = features[index][:, None]
+            begun = carry.begun.reshape(-1, *[1] * (newest.ndim - 1))
+            features[index] = jnp.concatenate([jnp.where(begun, earlier, newest), newest], axis=1)
+        return obs._replace(features=tuple(features))
+
+    def act(
+        self, policy: Tree, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
+    ) -> tuple[Tree, Action, Tree]:
+        shown = self.show(carry[0], obs)
+        inner_carry, action, extras = self.inner.act(policy, carry[1], shown, key, clock, explore)
+        return (_after(carry[0], shown), inner_carry), action, extras
+
+    def learn(
+        self, state: Tree, rollout: Rollout, key: Array, clock: Clock
+    ) -> tuple[Tree, Metrics]:
+        """Rollouts hold single frames, so the stacks are made again."""
+
+        def restack(earlier: Earlier, step: tuple[Array, Obs, Obs]) -> tuple[Earlier, Tree]:
+            first, obs, next_obs = step
+            shown = self.show(earlier._replace(begun=earlier.begun & ~first), obs)
+            earlier = _after(earlier, shown)
+            return earlier, (shown, self.show(earlier, next_obs))
+
+        steps, (earlier, inner_carry) = rollout
+        _, (obs, next_obs) = jax.lax.scan(
+            restack, earlier, (steps.first, steps.obs, steps.next_obs)
+        )
+        stacked = Rollout(steps._replace(obs=obs, next_obs=next_obs), inner_carry)
+        return self.inner.learn(state, stacked, key, clock)
+
+
+def _after(earlier: Earlier, shown: Obs) -> Earlier:
+    frames = {index: shown.features[index][:, 1:] for index in earlier.frames}
+    return Earlier(frames, jnp.ones_like(earlier.begun))

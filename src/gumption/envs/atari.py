@@ -1,0 +1,111 @@
+"""Recognises an Atari game by its kind, and gives it the standard protocol."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+
+from gumption.core.errors import InputError, missing_extra
+from gumption.core.images import without_flicker
+from gumption.core.spec import Atari
+
+ENTRY_POINT = "ale_py.env:AtariEnv"
+FRAMES_PER_DECISION = 4
+MOST_IDLE_FRAMES = 30
+
+
+def register_games() -> bool:
+    """Says whether ale-py is installed."""
+    try:
+        import ale_py
+    except ModuleNotFoundError:
+        return False
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    return True
+
+
+def refuse_if_game(name: str) -> None:
+    if name.startswith("ALE/") or "NoFrameskip-v" in name:
+        raise missing_extra(name, "atari")
+
+
+def is_game(env: Any) -> bool:
+    """Not one whose spaces the user has changed: its preprocessing is theirs."""
+    ale_py = sys.modules.get("ale_py")
+    if ale_py is None or not isinstance(env, gymnasium.Env):
+        return False
+    game = env.unwrapped
+    return (
+        isinstance(game, ale_py.AtariEnv)
+        and env.observation_space == game.observation_space
+        and env.action_space == game.action_space
+    )
+
+
+class Protocol(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Supplies what a game lacks: a frame skip, and some chance in how it begins."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        super().__init__(env)
+        game: Any = env.unwrapped
+        screen_only = len(env.observation_space.shape or ()) > 1
+        repeat = FRAMES_PER_DECISION if game._frameskip == 1 and screen_only else 1
+        buttons = [] if game.continuous else game.get_action_meanings()
+        self.facts = Atari(buttons.index("FIRE") if "FIRE" in buttons else None, repeat)
+        skip = game._frameskip if isinstance(game._frameskip, int) else game._frameskip[0]
+        frames = game.ale.getInt("max_num_frames_per_episode")
+        self.limit: int | None = -(-frames // (skip * repeat)) or None
+        repeats_itself = game.ale.getFloat("repeat_action_probability") == 0
+        self._idle_steps = MOST_IDLE_FRAMES // skip if repeats_itself and "NOOP" in buttons else 0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        for _ in range(self.np_random.integers(self._idle_steps + 1) if self._idle_steps else 0):
+            obs, _, terminated, truncated, info = self.env.step(0)
+            if terminated or truncated:
+                return self.env.reset(seed=seed, options=options)
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        total, frames = 0.0, []
+        for _ in range(self.facts.repeat):
+            obs, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            frames.append(obs)
+            if terminated or truncated:
+                break
+        obs = without_flicker(*frames[-2:]) if len(frames) > 1 else obs
+        return obs, total, terminated, truncated, info
+
+
+def facts_of(env: Any) -> Atari | None:
+    while isinstance(env, gymnasium.Wrapper) and not isinstance(env, Protocol):
+        env = env.env
+    return env.facts if isinstance(env, Protocol) else None
+
+
+def with_true_scores(env: Any) -> Any:
+    """A vector environment of ALE's or EnvPool's that gives whole games and unclipped rewards."""
+    honest = {"reward_clipping": False, "episodic_life": False}
+    config = getattr(env, "config", {}) if hasattr(env, "all_env_ids") else {}
+    if config.get("reward_clip") or config.get("episodic_life"):
+        raise InputError(
+            "With reward_clip or episodic_life, this EnvPool hides the game's score. Turn both off."
+        )
+    games = env.unwrapped
+    if not type(games).__module__.startswith("ale_py."):
+        return env
+    if games.batch_size != games.num_envs:
+        raise InputError("An asynchronous ALE environment is not supported. Leave batch_size out.")
+    # Only an environment that was made from an id says how it was built.
+    built = {"reward_clipping": True, "episodic_life": False} | getattr(games.spec, "kwargs", {})
+    if not any(built[key] for key in honest):
+        return env
+    if games.spec is None or env is not games:
+        raise InputError(
+            "ALE's vector environment may clip rewards or end on a lost life, and scores would "
+            "not be the game's. Give train the id, such as ALE/Pong-v5, or build it with "
+            "gymnasium.make_vec(id, num_envs, reward_clipping=False)."
+        )
+    return gymnasium.make_vec(replace(games.spec, kwargs=built | honest))

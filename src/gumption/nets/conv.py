@@ -1,0 +1,69 @@
+"""Convolution. On a CPU it is matrix products, as XLA's own gradient is very slow in a loop."""
+
+from functools import partial, reduce
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+Images = Float[Array, "batch height width channel"]
+Kernel = Float[Array, "size size input output"]
+
+
+def convolve(images: Images, kernel: Kernel, stride: int = 1) -> Images:
+    """The far edges are padded until every pixel is under some window. `stride` divides size."""
+    size = len(kernel)
+    gaps = [max(size - side, -side % stride) for side in images.shape[1:3]]
+    images = jnp.pad(images, [(0, 0), (0, gaps[0]), (0, gaps[1]), (0, 0)])
+    if jax.default_backend() == "cpu":
+        return as_products(images, kernel, stride)
+    axes = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(
+        images, kernel, (stride, stride), "VALID", dimension_numbers=axes
+    )
+
+
+def as_products(images: Images, kernel: Kernel, stride: int) -> Images:
+    # With each block of stride × stride pixels folded into channels, the stride is 1.
+    images = _folded(images, stride)
+    kernel = _folded(jnp.moveaxis(kernel, 3, 0), stride)
+    outputs, size, _, inputs = kernel.shape
+    # Shift before the product or after it, wherever there are fewer numbers to move.
+    if inputs < outputs:
+        patches = jnp.concatenate(_windows([images] * size**2, size), axis=-1)
+        return _product(patches, kernel.reshape(outputs, -1).T)
+    return _shifted_sum(_product(images, kernel.transpose(3, 1, 2, 0).reshape(inputs, -1)), size)
+
+
+def _windows(layers: list[Array], size: int) -> list[Array]:
+    """What each place in the kernel passes over."""
+    height, width = (side - size + 1 for side in layers[0].shape[1:3])
+    places = zip(layers, np.ndindex(size, size), strict=True)
+    return [layer[:, y : y + height, x : x + width] for layer, (y, x) in places]
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _shifted_sum(parts: Array, size: int) -> Array:
+    return reduce(jnp.add, _windows(jnp.split(parts, size**2, axis=-1), size))
+
+
+def _spread(size: int, _: None, gradient: Array) -> tuple[Array]:
+    """The gradient of `_shifted_sum` in one pass, where JAX's own makes one for each place."""
+    margins = [
+        [(0, 0), (y, size - 1 - y), (x, size - 1 - x), (0, 0)] for y, x in np.ndindex(size, size)
+    ]
+    return (jnp.concatenate([jnp.pad(gradient, margin) for margin in margins], axis=-1),)
+
+
+_shifted_sum.defvjp(lambda parts, size: (_shifted_sum(parts, size), None), _spread)
+
+
+def _folded(images: Array, side: int) -> Array:
+    batch, height, width, channels = images.shape
+    blocks = images.reshape(batch, height // side, side, width // side, side, channels)
+    return blocks.transpose(0, 1, 3, 2, 4, 5).reshape(batch, height // side, width // side, -1)
+
+
+def _product(images: Array, weight: Array) -> Array:
+    return (images.reshape(-1, images.shape[-1]) @ weight).reshape(*images.shape[:3], -1)

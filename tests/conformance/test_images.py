@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+import gumption
+from gumption.run import shelf
+from tests import helpers, tasks
+
+LOOKS = {
+    "channels last": {"shape": (40, 48, 3)},
+    "channels first, floats": {"shape": (3, 37, 41), "dtype": np.float32, "paint": (0.2, 0.9)},
+    "board of small integers": {"shape": (8, 8), "dtype": np.int64, "paint": (1, 2), "high": 3},
+    "small integers called bytes": {"shape": (8, 8, 2), "paint": (0, 1)},
+    "float map": {"shape": (16, 24), "dtype": np.float64, "paint": (1e6, 1e6 + 2), "high": np.inf},
+}
+
+
+def budget(subject):
+    return min(subject.steps, 3000 if subject.only_known(replay_size=1) else 12_000)
+
+
+@pytest.mark.parametrize("looks", LOOKS)
+def test_whatever_looks_like_an_image_is_learned_from(seer, looks):
+    task = tasks.Spot(seer.actions, **LOOKS[looks])
+    assert seer.train(task, steps=budget(seer), eval_episodes=50).return_mean > 0.8
+
+
+@pytest.mark.always("python", "ppo", "pqn", "dqn", "sac")
+def test_a_camera_and_a_vector_are_used_together(seer):
+    task = tasks.CameraAndJoint(seer.actions)
+    run = seer.train(task, steps=2 * budget(seer), eval_episodes=50)
+    assert run.return_mean > 0.7
+    action = gumption.load(run.path).act(task.observe(np, 0, np.float32(0.9)))
+    assert task.judge(np, 0, np.float32(0.9), action)[0] > 0
+
+
+class Drift(tasks.Spot):
+    """The spot shows only on the first of two steps, and the second pays."""
+
+    def observe(self, xp, time, draw):
+        return super().observe(xp, time, draw) * (time == 0).astype(np.uint8)
+
+    def judge(self, xp, time, draw, action):
+        return (time == 1) * super().judge(xp, time, draw, action)[0], time == 1, False
+
+
+@pytest.mark.always("compiled", "dqn")
+def test_stacked_frames_are_used_and_resume_bit_for_bit(subject, monkeypatch):
+    monkeypatch.setattr(shelf, "BLOCK_BYTES", 4000)  # so that replay is saved in blocks
+    options = subject.options(frames=3, eval_episodes=30, **subject.only_known(replay_size=700))
+    env = subject.env(Drift)
+    unbroken = helpers.train(env, **options)
+    assert unbroken.return_mean > (0.8 if subject.only_known(encoder="auto") else 0.3)
+    resumed = helpers.resume(helpers.train_until(subject.steps // 2, env, **options), env=env)
+    helpers.assert_same_run(resumed, unbroken)
