@@ -19,14 +19,16 @@ def choose_algorithm(
     spec: Spec, steps: int | None, settings: Collection[str] = ()
 ) -> tuple[str, str]:
     """The default for a task and a budget, and why. It has every one of `settings` if any has."""
-    usual = "ppo", "it takes any spaces and makes the most of quick steps"
+    usual = [("ppo", "it takes any spaces and makes the most of quick steps")]
+    if spec.has_images and not ALGORITHMS["pqn"].refusal(spec):
+        usual.insert(0, ("pqn", "it learns soonest from images"))
     frugal = [
         (name, "the budget has few steps, and it learns most from each")
         for name in ("dqn", "simba")
         if not ALGORITHMS[name].refusal(spec)
     ]
     few = steps is not None and steps <= FEW_STEPS
-    ranked = [*frugal, usual] if few else [usual, *frugal]
+    ranked = frugal + usual if few else usual + frugal
     if missing := lacking(ALGORITHMS[ranked[0][0]], settings):
         for name, _ in ranked:
             if not lacking(ALGORITHMS[name], settings):

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from gumption.core.spaces import Field
 from gumption.nets.conv import Images, convolve
+from gumption.nets.dense import dense
 from gumption.nets.mlp import draw_layers, layer_norm
 
 Convolve = Callable[..., Images]
@@ -92,7 +93,7 @@ class Tower(eqx.Module):
         return self.design.layers(conv, images).reshape(len(images), -1)
 
     def summarise(self, maps: Float[Array, "batch feature"]) -> Float[Array, "batch width"]:
-        features = maps @ self.weights[-1] + self.biases[-1]
+        features = dense(maps, self.weights[-1]) + self.biases[-1]
         return jax.nn.relu(layer_norm(features) if self.normed else features)
 
 

@@ -27,7 +27,8 @@ class Decider:
     def bind(self, policy: Tree, explore: bool = False) -> Any:
         """A function of `(carry, obs, dice)` that gives the next carry and the actions.
 
-        `dice` holds two integers for each lane, from which its random choices derive.
+        `dice` holds two integers for each lane, from which its random choices derive: a seed, and
+        a count from 1. A lane whose count is 0 is not in play, and its results mean nothing.
         """
         leaves, structure = jax.tree.flatten(policy)
         if (structure, explore) not in self._programs:
@@ -35,10 +36,19 @@ class Decider:
             def decide(leaves: list[Array], *lanes: Tree) -> tuple[Tree, Action]:
                 weights = jax.tree.unflatten(structure, leaves)
                 # Lane by lane, so that an episode is the same to the last bit in any company.
-                return jax.lax.map(lambda lane: self._decide(weights, explore, *lane), lanes)
+                return jax.lax.map(lambda lane: self._unless_idle(weights, explore, *lane), lanes)
 
             self._programs[structure, explore] = jax.jit(decide)
         return functools.partial(self._programs[structure, explore], jax.device_put(leaves))
+
+    def _unless_idle(
+        self, policy: Tree, explore: bool, carry: Tree, obs: Obs, dice: Array
+    ) -> tuple[Tree, Action]:
+        decide = functools.partial(self._decide, policy, explore, carry, obs, dice)
+        if not self.spec.has_pictures:  # a small network costs less than the branch
+            return decide()
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(decide))
+        return jax.lax.cond(dice[1] > 0, decide, lambda: blank)
 
     def _decide(
         self, policy: Tree, explore: bool, carry: Tree, obs: Obs, dice: Array

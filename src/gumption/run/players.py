@@ -38,7 +38,9 @@ class TrainedPlayer:
 
     def decide(self, lanes: np.ndarray, obs: Obs) -> Action:
         self._dice[:, 1] += 1
-        self._carry, action = self._decide(self._carry, obs, self._dice)
+        dice = np.zeros_like(self._dice)
+        dice[lanes] = self._dice[lanes]
+        self._carry, action = self._decide(self._carry, obs, dice)
         return Action(np.asarray(action.choices)[lanes], np.asarray(action.values)[lanes])
 
 

@@ -66,7 +66,7 @@ class Policy:
     def _choose(self, obs: Any, mask: Any, explore: bool) -> Any:
         batch = self._read(obs, mask)
         self._decisions += 1
-        dice = np.array([[self._seed, self._decisions % 2**32]], np.uint32)
+        dice = np.array([[self._seed, self._decisions % 2**32 or 1]], np.uint32)
         self._carry, action = self._decide[bool(explore)](self._carry, batch, dice)
         return self.spec.actions.decode(Action(*map(np.asarray, action)))[0]
 

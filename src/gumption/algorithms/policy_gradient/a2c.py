@@ -35,7 +35,8 @@ class A2C(PolicyGradientAgent):
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         lanes, length = problem.rollout_shape(lanes=16, steps=16, iterations=1000)
         speed = noise_speed_for(problem.steps / (lanes * length), cls.learning_rate)
-        return {"num_envs": lanes, "rollout_steps": length, "noise_speed": speed}
+        sizes = {"num_envs": lanes, "rollout_steps": length}
+        return super().defaults(problem) | sizes | {"noise_speed": speed}
 
     def actor_loss(
         self, distribution: ActionDistribution, samples: Samples

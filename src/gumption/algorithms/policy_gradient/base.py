@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,7 +12,7 @@ from jaxtyping import Array
 from gumption.algorithms.perception import RememberingAgent
 from gumption.core.records import Action, Clock, Metrics, Obs, Transition, Tree
 from gumption.core.settings import NON_NEGATIVE, POSITIVE, RATE, UNIT, WIDTH, setting
-from gumption.core.spec import Spec
+from gumption.core.spec import Problem, Spec
 from gumption.nets.encoder import Encoder
 from gumption.nets.heads import Actor, overreach, rescale_critic, within_bounds
 from gumption.nets.mlp import MLP
@@ -75,6 +75,11 @@ class PolicyGradientAgent(RememberingAgent):
     initial_std: float = setting(1.0, "First action noise, before tanh.", POSITIVE)
     noise_speed: float = setting(1.0, "The step size of that noise over the actor's.", POSITIVE)
     max_grad_norm: float = setting(0.5, "Longer gradients are shortened to this.", POSITIVE)
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        chosen: dict[str, Any] = {"hidden": ()} if problem.only_images else {}
+        return chosen | ({"learning_rate": cls.learning_rate / 4} if problem.pictures else {})
 
     @abstractmethod
     def actor_loss(

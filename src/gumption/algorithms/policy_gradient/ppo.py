@@ -43,16 +43,19 @@ class PPO(PolicyGradientAgent):
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
-        lanes, length = problem.rollout_shape(lanes=16, steps=128, iterations=40)
-        batch_size = min(256, max(32, lanes * length // 4))
+        longest = 64 if problem.pictures else 128
+        lanes, length = problem.rollout_shape(lanes=16, steps=longest, iterations=40)
+        batch_size = min(2 * longest, max(32, lanes * length // 4))
         rate = cls.learning_rate * (2 if problem.steps < 200_000 else 1)
-        updates = cls.epochs * problem.steps / batch_size
-        return {
+        rate /= 3 if problem.pictures else 1
+        epochs = 3 if problem.images else cls.epochs
+        return super().defaults(problem) | {
             "num_envs": lanes,
             "rollout_steps": length,
             "batch_size": batch_size,
+            "epochs": epochs,
             "learning_rate": rate,
-            "noise_speed": noise_speed_for(updates, rate, travel=8),
+            "noise_speed": noise_speed_for(epochs * problem.steps / batch_size, rate, travel=8),
         }
 
     def actor_loss(

@@ -48,7 +48,8 @@ class Reinforce(PolicyGradientAgent):
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         lanes, length = problem.rollout_shape(lanes=8, steps=512, iterations=300)
         speed = noise_speed_for(problem.steps / (lanes * length), cls.learning_rate)
-        return {"num_envs": lanes, "rollout_steps": length, "noise_speed": speed}
+        sizes = {"num_envs": lanes, "rollout_steps": length}
+        return super().defaults(problem) | sizes | {"noise_speed": speed}
 
     def actor_loss(
         self, distribution: ActionDistribution, samples: Samples

@@ -51,9 +51,17 @@ class PQN(GreedyAgent, RememberingAgent):
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         lanes, length = problem.rollout_shape(lanes=32, steps=32, iterations=200)
-        sizes = {"num_envs": lanes, "rollout_steps": length}
-        sizes |= {"batch_size": min(128, max(16, lanes * length // 4))}
-        return sizes | ({"first_epsilon": 0.1} if problem.pretrained else {})
+        batch_size = min(64 if problem.pictures else 128, max(16, lanes * length // 4))
+        chosen: dict[str, Any] = {"num_envs": lanes, "rollout_steps": length}
+        if problem.images:
+            chosen |= {"epochs": 2, "explore_share": 0.08}
+        if problem.pictures:
+            chosen |= {"learning_rate": 2.5e-4, "final_epsilon": 0.01}
+        if problem.only_images:
+            chosen |= {"hidden": ()}
+        if problem.pretrained:
+            chosen |= {"first_epsilon": 0.1}
+        return chosen | {"batch_size": batch_size}
 
     def init(self, spec: Spec, key: Array) -> State:
         torso = self.new_torso(spec, key)
