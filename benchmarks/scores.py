@@ -7,6 +7,7 @@ from harness import HERE, SEEDS, print_table, train_and_score
 from workloads import BLIND_CARTPOLE
 
 TANK = f"{HERE.parent}/examples/my_env.py:MyEnv"
+ARM = f"{HERE.parent}/examples/arm.py:Arm"
 GROUPS = {
     "defaults": ["CartPole-v1", "Pendulum-v1", "LunarLander-v3", "MountainCarContinuous-v0", TANK],
     "algorithms": [
@@ -27,8 +28,14 @@ GROUPS = {
     ],
     "cheetah": ["HalfCheetah-v5 --algo simba --steps 100000"],
     "minatar": [
-        "minatar-breakout --steps 3e6",
-        "minatar-space_invaders --steps 3e6",
+        "minatar-breakout --steps 5e6",
+        "minatar-space_invaders --steps 2e6",
+    ],
+    "images": [
+        "minatar-space_invaders --algo ppo --steps 500000",
+        "minatar-space_invaders --algo dqn --steps 100000",
+        f"{ARM} --algo ppo --steps 100000",
+        f"{ARM} --algo sac --steps 15000",
     ],
     # Needs: pip install popgym
     "memory": [

@@ -124,7 +124,8 @@ class Spot(Task):
         return (columns == xp.floor(8 * across)) & (rows == xp.floor(8 * down))
 
     def observe(self, xp, time, draw):
-        return xp.where(self.spot(xp, draw, 8 * draw % 1), *self.paint[::-1]).astype(self.dtype)
+        dtype = self.dtype if xp is np else jax.dtypes.canonicalize_dtype(self.dtype)
+        return xp.where(self.spot(xp, draw, 8 * draw % 1), *self.paint[::-1]).astype(dtype)
 
     def judge(self, xp, time, draw, action):
         return xp.sign(draw - 0.5) * self.pushes(xp, action), True, False

@@ -55,6 +55,7 @@ def test_an_image_is_recalled_and_a_later_run_can_start_from_this_one(rememberer
     assert gumption.eval(further, which="last").return_mean > 0.8
 
 
+@pytest.mark.always("compiled", "ppo")
 def test_a_time_limit_is_not_an_end_with_memory(rememberer):
     run = rememberer.train(tasks.SameForEver, recurrent=True, gamma=0.9)
     assert run.policy.value(np.ones(2, np.float32)) == pytest.approx(10, abs=0.5)

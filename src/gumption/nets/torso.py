@@ -90,6 +90,21 @@ class Torso(eqx.Module):
             return None
         return Memory(features[..., -self.gru.size :], action_features(self.spec, action, jnp))
 
+    def to_bootstrap(
+        self, features: Features, steps: Transition, before: Memory | None
+    ) -> Memory | None:
+        """The memory with which to value each `next_obs`.
+
+        A memory can count steps, and no value is ever trained for a count past the time limit.
+        So there it stays as it was a step before, or values would settle anywhere.
+        """
+        after = self.remember(features, steps.action)
+        if after is None or before is None:
+            return None
+        return after._replace(
+            state=jnp.where(steps.truncated[..., None], before.state, after.state)
+        )
+
     def replay(self, encoder: Encoder, seen: Seen) -> Features:
         """With memory, the axes are [time, lane], and gradients flow back through time."""
         present = self._present(encoder, seen.obs)

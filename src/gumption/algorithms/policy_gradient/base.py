@@ -130,7 +130,7 @@ class PolicyGradientAgent(RememberingAgent):
         )
         policy, (memory, drawn_values, log_prob) = self.policy(state), steps.extras
         features = policy.torso(policy.encoder, steps.obs, memory)
-        next_memory = policy.torso.remember(features, steps.action)
+        next_memory = policy.torso.to_bootstrap(features, steps, memory)
         next_values = self.value(policy, next_memory, steps.next_obs)
         targets = lambda_returns(
             steps.reward, next_values, steps.terminated, steps.ended, self.gamma, lam

@@ -24,6 +24,8 @@ from gumption.ops.descent import Trainable, trainable
 from gumption.ops.distributions import pick
 from gumption.ops.returns import lambda_returns
 
+LONG_RUN = 500_000
+
 
 class State(NamedTuple):
     q: Trainable[Network]
@@ -50,18 +52,21 @@ class PQN(GreedyAgent, RememberingAgent):
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
-        lanes, length = problem.rollout_shape(lanes=32, steps=32, iterations=200)
-        batch_size = min(64 if problem.pictures else 128, max(16, lanes * length // 4))
-        chosen: dict[str, Any] = {"num_envs": lanes, "rollout_steps": length}
-        if problem.images:
-            chosen |= {"epochs": 2, "explore_share": 0.08}
+        chosen: dict[str, Any] = {"epochs": 2, "explore_share": 0.08} if problem.images else {}
+        lanes, batch_size = 32, 128
         if problem.pictures:
+            batch_size = 64
             chosen |= {"learning_rate": 2.5e-4, "final_epsilon": 0.01}
+        elif problem.images and problem.steps >= LONG_RUN:
+            lanes, batch_size = 64, 256
+            chosen |= {"learning_rate": 2e-3, "final_epsilon": 0.05, "lam": 0.65}
         if problem.only_images:
             chosen |= {"hidden": ()}
         if problem.pretrained:
             chosen |= {"first_epsilon": 0.1}
-        return chosen | {"batch_size": batch_size}
+        lanes, length = problem.rollout_shape(lanes, steps=32, iterations=200)
+        batch_size = min(batch_size, max(16, lanes * length // 4))
+        return chosen | {"num_envs": lanes, "rollout_steps": length, "batch_size": batch_size}
 
     def init(self, spec: Spec, key: Array) -> State:
         torso = self.new_torso(spec, key)
@@ -85,7 +90,7 @@ class PQN(GreedyAgent, RememberingAgent):
         nothing_seen = state.gauge.encoder.moments.samples == 0
         state = state._replace(gauge=state.gauge.observe(steps, self.gamma, nothing_seen))
         scales, torso, memory = state.gauge.scales, state.q.net.torso, steps.extras
-        next_memory = torso.remember(torso(scales.encoder, steps.obs, memory), steps.action)
+        next_memory = torso.to_bootstrap(torso(scales.encoder, steps.obs, memory), steps, memory)
         next_values = self.value(self.policy(state), next_memory, steps.next_obs)
         returns = lambda_returns(
             steps.reward, next_values, steps.terminated, steps.ended, self.gamma, self.lam
