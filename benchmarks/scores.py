@@ -32,10 +32,10 @@ GROUPS = {
         "minatar-space_invaders --steps 2e6",
     ],
     "images": [
-        "minatar-space_invaders --algo ppo --steps 500000",
-        "minatar-space_invaders --algo dqn --steps 100000",
+        "minatar-space_invaders --algo ppo --steps 300000",
+        "minatar-space_invaders --algo dqn --steps 60000",
         f"{ARM} --algo ppo --steps 100000",
-        f"{ARM} --algo sac --steps 15000",
+        f"{ARM} --algo sac --steps 20000",
     ],
     # Needs: pip install popgym
     "memory": [

@@ -46,7 +46,7 @@ class RememberingAgent(SeeingAgent):
     sequence_steps: int = setting(64, "Steps that its gradient reaches back.", COUNT)
 
     def new_torso(self, spec: Spec, key: Array) -> Torso:
-        return Torso(spec, self.encoder, key, self.recurrent * self.memory_size)
+        return Torso(spec, self.encoder, key, memory_size=self.recurrent * self.memory_size)
 
     def initial_carry(self, spec: Spec, lanes: int) -> Memory | None:
         return Memory.blank(spec, self.memory_size, lanes) if self.recurrent else None

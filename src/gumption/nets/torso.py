@@ -22,6 +22,8 @@ from gumption.nets.towers import DESIGNS, Tower, design_for
 
 # A CPU is quickest on a few images at a time, whose layers fit in its cache.
 PIXELS_AT_ONCE = 120_000
+IMAGE_WORTH = 5
+"""Beside other numbers, an image's features together weigh as much as this many."""
 
 Features = Float[Array, "*batch width"]
 
@@ -57,14 +59,24 @@ class Torso(eqx.Module):
     gru: GRU | None
     spec: Spec = eqx.field(static=True)
     width: int = eqx.field(static=True)
+    shared: bool = eqx.field(static=True)
+    """Whether the heads read other numbers too, which an image's hundreds must not drown."""
     plain: bool = eqx.field(static=True)
     """Pixels over 255 and no layer normalisation, as in the DQN paper."""
 
     def __init__(
-        self, spec: Spec, design: str, key: Array, memory_size: int = 0, plain: bool = False
+        self,
+        spec: Spec,
+        design: str,
+        key: Array,
+        *,
+        memory_size: int = 0,
+        plain: bool = False,
+        beside_actions: bool = False,
     ) -> None:
         encoder = Encoder.of(spec.observation, flat=design == "flat")
         self.spec, self.plain, self.towers, self.gru = spec, plain, {}, None
+        self.shared = beside_actions or encoder.width > 0
         for index, contrast in encoder.images.items():
             field = spec.observation.fields[index]
             shape = contrast.channels_last(jnp.zeros((1, *field.shape))).shape[1:]
@@ -121,6 +133,8 @@ class Torso(eqx.Module):
             for index, tower in self.towers.items()
         ]
         sights = [sight.reshape(*vector.shape[:-1], -1) for sight in sights]
+        if self.shared:
+            sights = [sight * math.sqrt(IMAGE_WORTH / sight.shape[-1]) for sight in sights]
         return jnp.concatenate([vector, *sights], axis=-1)
 
     def _look(self, tower: Tower, contrast: Contrast, images: Array) -> Array:

@@ -16,7 +16,7 @@ from gumption.nets.mlp import draw_layers, layer_norm
 
 Convolve = Callable[..., Images]
 """`(images, channels, size, stride=1)`: the next layer, with its own weights."""
-LARGEST_GRID_AREA = 256
+LARGEST_GRID_AREA = 196
 
 
 def nature(conv: Convolve, images: Images) -> Images:
@@ -41,7 +41,7 @@ def residual(conv: Convolve, images: Images) -> Images:
 
 
 def grid(conv: Convolve, images: Images) -> Images:
-    """MinAtar's single layer (Young and Tian, 2019), after halving any grid over 16 × 16."""
+    """MinAtar's single layer (Young and Tian, 2019), after halving any grid over 14 × 14."""
     while math.prod(images.shape[1:3]) > LARGEST_GRID_AREA:
         images = jax.nn.relu(conv(images, 16, 4, 2))
     return jax.nn.relu(conv(images, 16, 3))

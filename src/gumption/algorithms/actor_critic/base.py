@@ -69,14 +69,17 @@ class ActorCritic(ReplayAgent):
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         chosen = super().defaults(problem)
         if problem.images:
-            chosen |= {"batch_size": 64, "learning_rate": 5e-4, "train_every": 1.0}
+            chosen |= {"batch_size": 64, "learning_rate": 5e-4, "train_every": 2.0}
         if problem.pictures:
-            chosen |= {"batch_size": 32, "train_every": 2.0, "rollout_steps": 16}
+            chosen |= {"batch_size": 32, "rollout_steps": 16}
         return chosen
 
     @abstractmethod
     def choose(self, actor: Net, inputs: Array, key: Array | None) -> Array:
         """An action from -1 to 1: the best one or, given a key, an exploring one."""
+
+    def new_torso(self, spec: Spec, key: Array) -> Torso:
+        return Torso(spec, self.encoder, key, beside_actions=True)
 
     def doubt(self, scales: Scales) -> ArrayLike:
         """The pessimism in force."""
