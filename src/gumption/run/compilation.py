@@ -1,8 +1,10 @@
-"""The two process-wide JAX settings that runs depend on for speed."""
+"""What compiling costs a process, in time and in memory, and how that is kept low."""
 
 import contextlib
+import ctypes
 import functools
 import os
+import platform
 
 import jax
 import platformdirs
@@ -16,6 +18,12 @@ def configure_jax() -> None:
     # Handing a small network's work to another thread takes longer than doing it.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     _use_compilation_cache()
+
+
+def release_compilers_memory() -> None:
+    """glibc keeps the few hundred megabytes that the compiler has freed, unless it is asked."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _use_compilation_cache() -> None:

@@ -139,6 +139,8 @@ class Judge:
         if asked := self.rules.episodes:
             episodes = asked + 2 * min(asked, 20)
         seconds = episodes * self._length() * self._step_seconds()
+        if self.evaluator.spec.has_pictures:  # then compiling to play takes seconds too
+            seconds = math.inf
         return min(seconds, (0.5 if asked else SHARE_OF_TIME) * self.rules.deadline.seconds)
 
     def _try_for(self, target: float, policy: Tree) -> tuple[list[float], bool]:

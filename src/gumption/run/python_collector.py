@@ -17,11 +17,14 @@ from gumption.core.protocols import Agent, PythonEnvs
 from gumption.core.records import AnyArray, Obs, Rollout, Transition, Tree
 from gumption.core.spec import Spec
 from gumption.run.collector import Collector, Position, TrainingState
+from gumption.run.compilation import release_compilers_memory
 from gumption.run.journal import Journal
 from gumption.run.packing import Packing
 from gumption.run.randomness import Purpose, derive_key
 from gumption.run.shelf import Shelf
-from gumption.run.trees import Tensors, from_tensors, to_tensors
+from gumption.run.trees import Tensors, from_tensors, to_tensors, tree_bytes
+
+LARGE_STATE_BYTES = 4 << 30
 
 
 class Now(NamedTuple):
@@ -65,6 +68,8 @@ class PythonCollector(Collector):
 
         self._columns = jax.tree.leaves(self._steps)
         self._obs_leaves = jax.tree.leaves(self._now.obs)
+        if tree_bytes(self._template) > LARGE_STATE_BYTES:
+            self._compile_early()
 
     @property
     def steps(self) -> int:
@@ -111,6 +116,13 @@ class PythonCollector(Collector):
         lost = [lane for lane in rebuilt if not self._rebuild(lane)]
         self._abandon(lost)
         return not lost
+
+    def _compile_early(self) -> None:
+        """Before a large replay is made, so that it and the compiler never need memory at once."""
+        state = jax.eval_shape(lambda tree: self._state_packing.pack(tree, jnp), self._template)
+        self._act.lower(state, self._carry, self._packed_now).compile()
+        self._learn.lower(state, self._packed_rollout, self._carry).compile()
+        release_compilers_memory()
 
     def _rebuild(self, lane: int) -> bool:
         return self._journal.replay(self._envs, lane, self._now.obs, self._now.first[lane])

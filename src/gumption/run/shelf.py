@@ -15,7 +15,7 @@ from gumption.core.records import Ring, Tree
 from gumption.run import storage
 from gumption.run.trees import Tensors, from_tensors, to_tensors, tree_bytes
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 8 << 20
 FEWEST_BLOCKS = 4
 """A smaller ring stays whole in the checkpoint."""
 
