@@ -45,7 +45,8 @@ def test_pgx_2048_is_played_legally():
 
 def test_minatar_is_learned_with_no_mask_and_a_game_for_two_is_refused():
     env = pgx.make("minatar-breakout")
-    run = helpers.train(env, steps=60_000, eval_episodes=20)
+    run = helpers.train("minatar-breakout", algo=None, steps=60_000, eval_episodes=20)
+    assert (run.record.algo, run.record.backend) == ("pqn", "compiled")
     assert run.return_mean > 3 > run.random_score.mean
     assert run.policy.act(env.init(jax.random.key(0)).observation) in range(env.num_actions)
     with pytest.raises(gumption.InputError, match="2 players"):
