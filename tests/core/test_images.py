@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gumption
+from gumption.api.planning import Request, plan
 from gumption.core.images import LONGEST_SIDE, Lens
 from gumption.core.spaces import Space
+from gumption.envs.recipes import find_recipe
+from gumption.envs.simulator import Simulator
 from tests import helpers, tasks
 
 
@@ -23,6 +26,7 @@ from tests import helpers, tasks
         ((6, 7), 1, (0, 1)),
         ((32, 32), np.inf, (0, 1)),
         ((10, 7), np.inf, None),
+        ((10, 7), 1e6, None),
         ((4, 100), 1, None),
         ((3, 3, 2), 1, None),
         ((500,), 1, None),
@@ -33,13 +37,33 @@ def test_an_image_is_known_by_its_shape(shape, high, axes):
     assert field.image == axes
 
 
-@given(st.integers(5, 700), st.integers(129, 700), st.randoms())
+@given(st.integers(36, 700), st.integers(129, 700), st.randoms())
 def test_a_lens_loses_no_pixel(height, width, random):
-    lens, image = Lens.shrinking((height, width), (0, 1)), np.zeros((height, width), np.uint8)
-    image[random.randrange(height), random.choice([0, width - 1, random.randrange(width)])] = 1
-    seen = lens(image)
-    assert seen.shape == lens.seen and max(seen.shape) <= LONGEST_SIDE
-    assert seen.sum() == 1
+    place = random.randrange(height), random.choice([0, width - 1, random.randrange(width)])
+    for dtype, lone in ((np.uint8, 1), (np.int8, -1)):
+        box = spaces.Box(min(0, lone), 1, (height, width), dtype)
+        (field,) = Space.of("observation", box).with_lenses(atari=False).fields
+        image = np.zeros(box.shape, dtype)
+        image[place] = lone
+        seen = field.as_seen(image).astype(field.storage)
+        assert seen.shape == field.shape and max(seen.shape) <= LONGEST_SIDE
+        assert np.sign(seen).sum() == lone
+
+
+def test_a_table_is_never_shrunk():
+    for shape, options in [((200, 6), {}), ((200, 40), {"encoder": "flat"})]:
+        with Simulator(find_recipe(tasks.Spot(shape=shape).on("python"))) as simulator:
+            spec = plan(Request(settings=options), simulator).record.spec
+        assert (
+            spec.observation.fields[0].shape == simulator.spec.observation.fields[0].shape == shape
+        )
+
+
+def test_compiled_floats_that_are_declared_as_bytes_are_kept():
+    task = tasks.Spot(dtype=np.float32, paint=(0, 0.5))
+    task.observation_space = spaces.Box(0, 255, (8, 8), np.uint8)
+    with Simulator(find_recipe(task.on("compiled"))) as simulator:
+        assert simulator.lanes(1).reset([0], [0]).features[0].max() == 0.5
 
 
 def test_a_lens_takes_the_mean_of_each_block():
@@ -50,15 +74,15 @@ def test_a_lens_takes_the_mean_of_each_block():
 
 @pytest.mark.parametrize("backend", ["python", "compiled"])
 def test_a_large_image_is_shrunk_inside_the_policy_but_not_for_a_rule(backend):
-    task, shapes = tasks.Spot(shape=(16, 260)), set()
+    task, shapes = tasks.Spot(shape=(36, 130)), set()
     env = task.on(backend)
-    run = helpers.train(env, steps=3000, eval_episodes=20)
+    run = helpers.train(env, steps=1200, encoder="grid", eval_episodes=20)
     assert run.return_mean > 0.8
     policy = gumption.load(run.path)
     assert [policy.act(task.observe(np, 0, draw)) for draw in (0.1, 0.9)] == [0, 1]
-    with pytest.raises(gumption.InputError, match=r"declares \(16, 260\)"):
-        policy.act(np.zeros((16, 87), np.uint8))
+    with pytest.raises(gumption.InputError, match=r"declares \(36, 130\)"):
+        policy.act(np.zeros((36, 65), np.uint8))
     with pytest.raises(gumption.InputError, match="not all whole numbers from 0 to 255"):
-        policy.act(np.full((16, 260), 0.5))
+        policy.act(np.full((36, 130), 0.5))
     gumption.eval(lambda obs: shapes.add(obs.shape) or 0, env=env, episodes=1)
-    assert shapes == {(16, 260)}
+    assert shapes == {(36, 130)}

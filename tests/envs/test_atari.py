@@ -10,8 +10,10 @@ import pytest
 from gymnasium.vector import VectorWrapper
 
 import gumption
+from gumption.api.planning import Request, plan
 from gumption.core.records import Action
 from gumption.envs.recipes import find_recipe
+from gumption.envs.simulator import Simulator
 from tests import helpers
 from tests.run.test_collectors import Keeper
 
@@ -108,6 +110,17 @@ def test_the_policy_skips_frames_where_the_game_does_not(frameskip):
     scored, env = gumption.eval(run, episodes=1, seed=3), gymnasium.make(INVADERS, **arguments)
     assert scored.score.lengths == [400]
     assert whole_game(env, 3, run.policy.act) == scored.returns[0] > 0
+    if frameskip == 1:
+        with Simulator(find_recipe(INVADERS)) as simulator:
+            later = plan(Request(algorithm=("x", Twitchy), earlier=("", run.record)), simulator)
+        assert later.record.spec.atari.repeat == 1
+
+
+def test_a_users_own_frame_skip_is_not_doubled():
+    game = gymnasium.make("PongNoFrameskip-v4")
+    env = find_recipe(gymnasium.wrappers.MaxAndSkipObservation(game, 4))()
+    start = env.reset(seed=0)[1]["episode_frame_number"]
+    assert (env.step(0)[-1]["episode_frame_number"] - start, env.facts.repeat) == (4, 1)
 
 
 def test_a_game_without_sticky_actions_starts_at_varied_moments():

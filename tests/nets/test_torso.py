@@ -64,10 +64,13 @@ def test_contrast_removes_the_background_and_keeps_rare_values_apart():
     assert [seen[0, 0, 0], seen[1, 1, 0]] == pytest.approx([5, 10])
 
 
-def test_a_small_grid_with_no_shared_bounds_is_scaled_cell_by_cell():
-    (field,) = Space.of("observation", spaces.Box(-np.inf, np.inf, (16, 16))).fields
-    images = jnp.array(RNG.normal(size=(50, 16, 16)) * np.logspace(-4, 6, 16))
-    np.testing.assert_allclose(Contrast.of(field).observe(images)(images).std(0), 1, rtol=1e-3)
+@pytest.mark.parametrize(
+    ("side", "high", "faintest"), [(16, np.inf, 0.99), (16, 1e4, 0.029), (40, np.inf, 0.029)]
+)
+def test_no_column_of_a_table_is_drowned_by_one_in_larger_units(side, high, faintest):
+    (field,) = Space.of("observation", spaces.Box(-high, high, (side, side))).fields
+    images = jnp.array(RNG.normal(size=(50, side, side)) * np.logspace(-4, 3, side))
+    assert Contrast.of(field).observe(images)(images).std(0).min() > faintest
 
 
 def test_a_gru_against_worked_numbers():

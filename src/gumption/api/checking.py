@@ -10,6 +10,7 @@ import jax
 from gumption.api import options
 from gumption.api.defaults import choose_algorithm, steps_in
 from gumption.api.planning import Request, plan
+from gumption.core.observations import empty_obs
 from gumption.core.signals import deferred_signals
 from gumption.envs.recipes import find_recipe
 from gumption.envs.simulator import Simulator
@@ -21,8 +22,9 @@ from gumption.run.compilation import configure_jax
 from gumption.run.hidden_state import history_needed
 from gumption.run.randomness import first_survey_seed
 from gumption.run.survey import survey
+from gumption.run.trees import tree_bytes
 
-STEPS, SECONDS = 3000, 10.0
+STEPS, SECONDS, OBSERVED_BYTES = 3000, 10.0, 100_000_000
 PATIENCE_SECONDS = 600
 """What is recommended should take about this long."""
 
@@ -80,7 +82,8 @@ def check(
     with deferred_signals(), Simulator(recipe, workers=0) as simulator:
         spec, limit, seed = simulator.spec, simulator.limit, first_survey_seed(0)
         record, lane = plan(Request(), simulator).record, simulator.first_lane()
-        steps, step_seconds = survey(lane, spec, seed, STEPS, SECONDS)
+        fitting = OBSERVED_BYTES // tree_bytes(empty_obs(spec))
+        steps, step_seconds = survey(lane, spec, seed, min(STEPS, max(8, fitting)), SECONDS)
         again, _ = survey(lane, spec, seed, max(2, len(steps.reward) // 4))
     exact = findings.repeats(steps, again)
     found = [

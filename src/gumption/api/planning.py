@@ -52,7 +52,7 @@ class Plan:
 
 def plan(request: Request, simulator: Simulator) -> Plan:
     if request.earlier:
-        simulator.expect(request.earlier[1].spec)
+        simulator.expect(replace(request.earlier[1].spec, atari=simulator.spec.atari))
     spec, reasons = simulator.spec, []
     backend = request.backend
     if backend == "auto":
@@ -71,6 +71,9 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     require_fit(name, algorithm, spec)
     require_settings(name, algorithm, request.settings, spec)
     settings = read_settings(algorithm, name, request.settings)
+    if settings.get("encoder") == "flat" and not (spec.atari or request.earlier):
+        spec = replace(spec, observation=spec.observation.without_lenses())
+        simulator.expect(spec)
 
     budget = request.steps
     if expected is None:

@@ -53,8 +53,7 @@ class Lens(NamedTuple):
                 lines = np.minimum(np.arange(seen * factor), given - 1).reshape(seen, factor).T
                 total = sum(xp.take(total, line, axis).astype(np.float32) for line in lines)
                 count *= factor
-        # Upwards, or a lone 1 among zeros would vanish.
-        return total / count if image.dtype.kind == "f" else xp.ceil(total / count)
+        return total / count
 
 
 def without_flicker(earlier: Any, frame: Any) -> Any:

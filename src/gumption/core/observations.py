@@ -42,7 +42,7 @@ def write_features(spec: Spec, batch: Obs, row: int, obs: Any) -> None:
         elif field.storage is np.uint8 and value.dtype != np.uint8:
             _require_bytes(field, value)
         value = value if field.origin is None else value - field.origin
-        column[row] = field.lens(value) if field.lens else value
+        column[row] = field.as_seen(value) if field.lens else value
 
 
 def read_mask(spec: Spec, mask: Any, live: bool = True) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Gymnasium spaces as plain data: a list of fields, and the nesting that holds them."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -40,9 +42,9 @@ class Field:
 
     @cached_property
     def one_range(self) -> bool:
-        """Whether all elements have the same finite bounds, and so are likely of one kind."""
+        """Whether all elements have the same modest bounds, and so are likely of one kind."""
         return all(
-            np.isfinite(end).all() and (end == end.ravel()[:1]).all()
+            (np.abs(end) <= LARGE).all() and (end == end.ravel()[:1]).all()
             for end in (self.low, self.high)
         )
 
@@ -56,6 +58,14 @@ class Field:
     def is_picture(self) -> bool:
         sides = [self.shape[axis] for axis in self.image or ()]
         return min(sides, default=0) >= SMALLEST_PICTURE_SIDE
+
+    def as_seen(self, value: Any, xp: ModuleType = np) -> Any:
+        """`xp` is numpy or jax.numpy."""
+        if self.lens is None:
+            return value
+        seen = self.lens(value, xp)
+        # Bytes round upwards, or a lone 1 among zeros would vanish.
+        return xp.ceil(seen) if self.storage is np.uint8 and seen.dtype != np.uint8 else seen
 
     def stack(self, frames: int) -> "Field":
         return replace(self._reshaped((frames, *self.shape)), stacked=True)
@@ -137,19 +147,26 @@ class Space:
         return cls(name, {"kind": "Tuple", "keys": list(range(len(parts))), "parts": parts})
 
     def with_lenses(self, atari: bool) -> "Space":
-        """With every large image made smaller."""
+        """With every large picture made smaller."""
         lenses = {
             field.name: Lens(field.shape, ATARI_SHAPE, atari=True)
             if atari
             else Lens.shrinking(field.shape, field.image)
             for field in self.fields
-            if field.image
+            if field.image and field.is_picture
         }
         needed = {name: lens for name, lens in lenses.items() if lens}
         return Space(self.name, self.description, self.origins, needed)
 
     def without_lenses(self) -> "Space":
         return Space(self.name, self.description, self.origins)
+
+    def holding_floats(self, field: Field) -> "Space":
+        node = description = copy.deepcopy(self.description)
+        for key in field.path:
+            node = node["parts"][node["keys"].index(key)]
+        node["dtype"] = "float32"
+        return Space(self.name, description)
 
     def measured_from(self, obs: Any) -> "Space":
         """With large 64-bit values measured from these: float32 would blur a timestamp."""

@@ -50,10 +50,10 @@ class Protocol(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         game: Any = env.unwrapped
         screen_only = len(env.observation_space.shape or ()) > 1
-        repeat = FRAMES_PER_DECISION if game._frameskip == 1 and screen_only else 1
+        skip = _frames_per_step(env)
+        repeat = FRAMES_PER_DECISION if skip == 1 and screen_only else 1
         buttons = [] if game.continuous else game.get_action_meanings()
         self.facts = Atari(buttons.index("FIRE") if "FIRE" in buttons else None, repeat)
-        skip = game._frameskip if isinstance(game._frameskip, int) else game._frameskip[0]
         frames = game.ale.getInt("max_num_frames_per_episode")
         self.limit: int | None = -(-frames // (skip * repeat)) or None
         repeats_itself = game.ale.getFloat("repeat_action_probability") == 0
@@ -77,6 +77,17 @@ class Protocol(gymnasium.Wrapper[Any, Any, Any, Any]):
                 break
         obs = without_flicker(*frames[-2:]) if len(frames) > 1 else obs
         return obs, total, terminated, truncated, info
+
+
+def _frames_per_step(env: gymnasium.Env[Any, Any]) -> int:
+    """Measured, since a wrapper of the user's may skip frames too. Of a range, the fewest."""
+    game: Any = env.unwrapped
+    if not isinstance(game._frameskip, int):
+        return int(game._frameskip[0])
+    env.reset()
+    before = game.ale.getEpisodeFrameNumber()
+    env.step(env.action_space.sample())
+    return max(1, game.ale.getEpisodeFrameNumber() - before)
 
 
 def facts_of(env: Any) -> Atari | None:

@@ -41,9 +41,7 @@ class Batched:
 
     def __init__(self, env: CompiledEnv, limit: int | None) -> None:
         self.env, self.limit = env, limit
-        self.spec = Spec(
-            Space.of("observation", env.observation_space), Space.of("action", env.action_space)
-        )
+        self.spec = Spec(_observed_space(env), Space.of("action", env.action_space))
         _, obs = jax.eval_shape(lambda: self._reset(jax.random.key(0, impl=RANDOM_ENGINE)))
         self.spec = replace(self.spec, masked=obs.legal is not None)
 
@@ -111,13 +109,25 @@ class Batched:
             value = jnp.asarray(field.find(obs))
             if value.shape != field.given_shape:
                 raise wrong_shape(field, value.shape)
-            features.append((field.lens(value, jnp) if field.lens else value).astype(field.storage))
+            features.append(field.as_seen(value, jnp).astype(field.storage))
         holder, options = mask_field(self.spec), sum(self.spec.actions.options)
         mask = holder.find(obs) if holder else self.env.action_mask(state)
         if mask is None or not options:
             return Obs(tuple(features))
         require_mask_size(self.spec, jnp.size(mask))
         return Obs(tuple(features), jnp.asarray(mask).ravel() != 0)
+
+
+def _observed_space(env: CompiledEnv) -> Space:
+    """Floats that are declared as bytes are kept as floats, since no check can stop in time."""
+    space = Space.of("observation", env.observation_space)
+    if in_bytes := [field for field in space.fields if field.storage is np.uint8]:
+        first = jax.eval_shape(lambda: env.reset(jax.random.key(0, impl=RANDOM_ENGINE)))
+        _, obs = _unpack(first, "reset", "state", "obs")
+        for field in in_bytes:
+            if any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(field.find(obs))):
+                space = space.holding_floats(field)
+    return space
 
 
 def _unpack(result: Any, method: str, *names: str) -> tuple[Any, ...]:

@@ -1,7 +1,10 @@
 """Scales an image by what has been seen of it, be it a camera's, a board or a map of floats."""
 
+import math
+
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from gumption.core.spaces import Field
@@ -18,8 +21,8 @@ class Contrast(eqx.Module):
     axes: tuple[int, int] = eqx.field(static=True)
     """Height and width, counted from the end."""
     rank: int = eqx.field(static=True)
-    pooled: bool = eqx.field(static=True)
-    """A small grid whose cells share no bounds may hold many units, so each is scaled alone."""
+    alone_below: float = eqx.field(static=True)
+    """A cell that varies less than this share of its channel's scale gets a scale of its own."""
 
     @classmethod
     def of(cls, field: Field) -> "Contrast":
@@ -27,7 +30,7 @@ class Contrast(eqx.Module):
         rank, frame = len(field.shape), field.shape[field.stacked :]
         axes = field.image[0] - rank, field.image[1] - rank
         furthest = jnp.zeros(frame).max(axes, keepdims=True)
-        return cls(Moments.empty(*frame), furthest, axes, rank, field.is_picture or field.one_range)
+        return cls(Moments.empty(*frame), furthest, axes, rank, _alone_below(field))
 
     def observe(self, images: Array) -> "Contrast":
         frame = self.moments.mean.shape
@@ -36,16 +39,25 @@ class Contrast(eqx.Module):
         moments = self.moments.add(newest)
         deviation = jnp.abs(newest - moments.mean).max(0).max(self.axes, keepdims=True)
         furthest = jnp.maximum(self.furthest, deviation)
-        return Contrast(moments, furthest, self.axes, self.rank, self.pooled)
+        return Contrast(moments, furthest, self.axes, self.rank, self.alone_below)
 
     def __call__(self, images: Float[Array, "batch ..."]) -> Array:
-        scale = self.moments.std
-        if self.pooled:
-            spread = jnp.sqrt(self.moments.variance.mean(self.axes, keepdims=True))
-            scale = jnp.maximum(spread, self.furthest / CLIP)
-            scale = jnp.where(scale > 0, scale, 1.0)
+        spread = jnp.sqrt(self.moments.variance.mean(self.axes, keepdims=True))
+        scale = jnp.maximum(spread, self.furthest / CLIP)
+        scale = jnp.where(scale > 0, scale, 1.0)
+        if self.alone_below:
+            own = self.moments.std
+            alone = (self.moments.variance > 0) & (own < self.alone_below * scale)
+            scale = jnp.where(alone, own, scale)
         return jnp.clip((images - self.moments.mean) * (1 / scale), -CLIP, CLIP)
 
     def channels_last(self, images: Array) -> Float[Array, "batch height width channel"]:
         images = jnp.moveaxis(images, self.axes, (1, 2))
         return images.reshape(*images.shape[:3], -1)
+
+
+def _alone_below(field: Field) -> float:
+    """What has an image's shape may be a table, with other units in every column."""
+    if field.storage is np.uint8 or (field.is_picture and field.one_range):
+        return 0.0
+    return 0.03 if field.is_picture or field.one_range else math.inf

@@ -37,13 +37,21 @@ def image_notes(spec: Spec, settings: dict[str, Any]) -> list[str]:
     """How each image is read, since that is inferred from its shape."""
     notes = []
     for field in spec.observation.fields:
-        if field.image and settings.get("encoder", "flat") != "flat":
+        encoder = settings.get("encoder", "flat")
+        if field.image and (field.lens or encoder != "flat"):
             height, width = (field.shape[axis] for axis in field.image)
             channels = count(field.size // (height * width), "channel")
             seen = f"{'shrunk to ' if field.lens else ''}{height} × {width} with {channels}"
             seen += f", {settings['frames']} frames at a time" if settings["frames"] > 1 else ""
-            design = design_for(field, settings["encoder"])
+            design = design_for(field, encoder)
             notes.append(f"{field.name} is an image, {seen}, for the {design} encoder.")
+    if spec.atari:
+        learning = ["clipped rewards"] * settings["clip_rewards"]
+        learning += ["a lost life as an end"] * settings["end_on_life"]
+        notes.append(
+            f"Atari: learning sees {' and '.join(learning) or 'the game as it is'}; "
+            "scores are whole games, unclipped."
+        )
     return notes
 
 

@@ -90,7 +90,7 @@ class Policy:
 
     def _query(self, name: str) -> Callable[..., np.ndarray]:
         if not hasattr(self.agent, name):
-            raise NotOffered(f"A {type(self.agent).__name__} policy has no {name}.")
+            raise NotOffered(f"This algorithm's policies have no {name}.")
         program = jax.jit(getattr(self.agent, name))
 
         def query(obs: Any, mask: Any = None) -> np.ndarray:
