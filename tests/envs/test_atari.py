@@ -83,6 +83,7 @@ def test_a_policy_that_never_serves_still_finishes_its_game():
 
 def test_a_loaded_policy_plays_raw_frames_as_it_was_scored_and_resume_is_exact():
     options = {"algo": None, "steps": 320, "max_episode_steps": 100, "workers": 1}
+    options |= {"encoder": "grid", "replay_size": 200, "num_envs": 2, "train_every": 16}
     run = helpers.train("ALE/Breakout-v5", **options)
     assert (run.agent.frames, run.updates > 0) == (4, True)
     helpers.assert_same_run(

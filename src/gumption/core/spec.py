@@ -101,7 +101,8 @@ class Problem:
         """Lanes and steps in each: as asked, or fewer where the budget has too few iterations."""
         size = min(lanes * steps, max(32, self.steps // iterations))
         size = 1 << (size.bit_length() - 1)
-        lanes = self.num_envs or max(1, min(lanes, size // max(8, steps // 8)))
+        shortest = 32 if self.recurrent else 8  # a gradient reaches no further back than a rollout
+        lanes = self.num_envs or max(1, min(lanes, size // max(shortest, steps // 8)))
         return lanes, max(8, size // lanes)
 
 

@@ -79,7 +79,7 @@ class PolicyGradientAgent(RememberingAgent):
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         chosen: dict[str, Any] = {"hidden": ()} if problem.only_images else {}
-        return chosen | ({"learning_rate": cls.learning_rate / 4} if problem.pictures else {})
+        return chosen | ({"learning_rate": cls.learning_rate / 3} if problem.pictures else {})
 
     @abstractmethod
     def actor_loss(

@@ -46,10 +46,10 @@ class PPO(PolicyGradientAgent):
         longest = 64 if problem.pictures else 128
         lanes, length = problem.rollout_shape(lanes=16, steps=longest, iterations=40)
         batch_size = min(2 * longest, max(32, lanes * length // 4))
-        rate = cls.learning_rate * (2 if problem.steps < 200_000 else 1)
-        rate /= 3 if problem.pictures else 1
+        chosen = super().defaults(problem)
+        rate = chosen.get("learning_rate", cls.learning_rate) * (1 + (problem.steps < 200_000))
         epochs = 3 if problem.images else cls.epochs
-        return super().defaults(problem) | {
+        return chosen | {
             "num_envs": lanes,
             "rollout_steps": length,
             "batch_size": batch_size,
