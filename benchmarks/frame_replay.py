@@ -50,7 +50,7 @@ def main() -> None:
         disk = sum(file.stat().st_size for file in Path(folder).rglob("*"))
     saves = trained["saves"]
     rows: list[list[object]] = [
-        ["Peak memory, with a worker", f"{trained['peak'] / 1e9:.2f} GB"],
+        ["Peak memory, with that of any worker", f"{trained['peak'] / 1e9:.2f} GB"],
         ["The same on resuming", f"{resumed['peak'] / 1e9:.2f} GB"],
         ["Run folder", f"{disk / 1e9:.2f} GB"],
         ["A checkpoint: median, longest", f"{median(saves):.1f} s, {max(saves):.1f} s"],

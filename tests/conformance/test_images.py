@@ -15,7 +15,10 @@ LOOKS = {
 
 
 def budget(subject):
-    return min(subject.steps, 3000 if subject.only_known(replay_size=1) else 12_000)
+    """Updates on images are dear, so those who make many get fewer steps than usual."""
+    if subject.only_known(replay_size=1):
+        return min(subject.steps, 3000)
+    return min(subject.steps, 12_000) if subject.only_known(epochs=1) else subject.steps
 
 
 @pytest.mark.parametrize("looks", LOOKS)

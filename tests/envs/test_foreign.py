@@ -51,3 +51,9 @@ def test_minatar_is_learned_with_no_mask_and_a_game_for_two_is_refused():
     assert run.policy.act(env.init(jax.random.key(0)).observation) in range(env.num_actions)
     with pytest.raises(gumption.InputError, match="2 players"):
         helpers.train(pgx.make("tic_tac_toe"))
+
+
+def test_an_idle_lane_is_never_stepped_from_a_blank_state():
+    """Space Invaders looks for its nearest alien for ever if there is none."""
+    done = helpers.command("eval", "random", "--env", "minatar-space_invaders", "--episodes", 2)
+    assert (done.returncode, "2 episodes" in done.stdout) == (0, True)

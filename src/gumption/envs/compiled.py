@@ -219,8 +219,11 @@ class CompiledLanes:
     def _step_some(
         self, states: LaneStates, flags: Array, seeds: Array, action: Action
     ) -> tuple[Any, ...]:
-        keys = _episode_keys(seeds, states.elapsed + 1)
-        stepped, outcome = self._batched.step(states, action, keys)
+        # An idle lane's state is blank or finished, and a step from there might never return.
+        source = jnp.where(flags, jnp.arange(self.size), flags.argmax())
+        playing, action, seeds = jax.tree.map(lambda leaf: leaf[source], (states, action, seeds))
+        keys = _episode_keys(seeds, playing.elapsed + 1)
+        stepped, outcome = self._batched.step(playing, action, keys)
         live = ~(outcome.terminated | outcome.truncated)
         faults = self._batched.faults(outcome.obs, live, outcome.reward)
         return where_lanes(flags, stepped, states), outcome, faults
