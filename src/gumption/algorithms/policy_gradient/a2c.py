@@ -36,7 +36,8 @@ class A2C(PolicyGradientAgent):
         lanes, length = problem.rollout_shape(lanes=16, steps=16, iterations=1000)
         speed = noise_speed_for(problem.steps / (lanes * length), cls.learning_rate)
         sizes = {"num_envs": lanes, "rollout_steps": length}
-        return super().defaults(problem) | sizes | {"noise_speed": speed}
+        gentler = {"learning_rate": cls.learning_rate / 3} if problem.images else {}
+        return super().defaults(problem) | sizes | gentler | {"noise_speed": speed}
 
     def actor_loss(
         self, distribution: ActionDistribution, samples: Samples
