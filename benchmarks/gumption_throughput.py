@@ -41,6 +41,8 @@ def main(backend: str, name: str, steps: int) -> None:
             backend=backend,
             steps=work.warmup_steps + steps,
             eval_episodes=0,
+            # Lanes move to a worker between episodes, and a game outlasts this measurement.
+            workers=1 if work.atari else None,
             out=folder,
             progress=False,
             on_report=lambda report: marks.append((time.time(), report)),
