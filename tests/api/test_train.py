@@ -128,8 +128,8 @@ def test_replay_is_updated_in_place(backend):
         collector.start()
         program = collector._learn.lower(collector._packed_state, collector._packed_rollout, ())
     compiled, replay = program.compile(), collector.get_state().agent.replay
-    assert compiled.memory_analysis().alias_size_in_bytes >= tree_bytes(replay.steps)
-    rows = f"[{len(replay.steps.reward)},"
+    assert compiled.memory_analysis().alias_size_in_bytes >= tree_bytes(replay.ring.rows)
+    rows = f"[{len(replay.ring.rows.reward)},"
     touching = [line for line in compiled.as_text().splitlines() if rows in line]
     assert touching
     assert not [line for line in touching if " copy(" in line and ",0]" not in line]

@@ -20,6 +20,8 @@ from gumption.run.randomness import first_scoring_seed, first_selection_seed, fi
 ALLOWANCE = 0.24
 """Evaluation steps per training step: just under a fifth of the two together."""
 SHARE_OF_TIME = 0.15
+SECONDS_TO_START_ON_PICTURES = 15
+"""For building the lanes and compiling a large network, which no earlier step has timed."""
 MOST_CHECKS = 20
 SHORTEST_HORIZON = 1000
 SCREEN, TRIAL, LONGEST_TRIAL = 5, 20, 60
@@ -139,8 +141,7 @@ class Judge:
         if asked := self.rules.episodes:
             episodes = asked + 2 * min(asked, 20)
         seconds = episodes * self._length() * self._step_seconds()
-        if self.evaluator.spec.has_pictures:  # then compiling to play takes seconds too
-            seconds = math.inf
+        seconds += SECONDS_TO_START_ON_PICTURES * self.evaluator.spec.has_pictures
         return min(seconds, (0.5 if asked else SHARE_OF_TIME) * self.rules.deadline.seconds)
 
     def _try_for(self, target: float, policy: Tree) -> tuple[list[float], bool]:
