@@ -38,6 +38,14 @@ def resume(run, **options):
     return gumption.resume(run, progress=False, **options)
 
 
+def own_loop(env, rule, seed):
+    (obs, _), total, done = env.reset(seed=seed), 0.0, False
+    while not done:
+        obs, reward, terminated, truncated, _ = env.step(rule(obs))
+        total, done = total + reward, terminated or truncated
+    return total
+
+
 def command(*words, **options):
     arguments = [*COMMAND, *map(str, words)]
     return subprocess.run(arguments, capture_output=True, text=True, timeout=300, **options)

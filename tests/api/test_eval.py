@@ -22,14 +22,6 @@ def towards_zero(obs):
     return obs[0] < 0
 
 
-def own_loop(env, rule, seed):
-    (obs, _), total, done = env.reset(seed=seed), 0.0, False
-    while not done:
-        obs, reward, terminated, truncated, _ = env.step(rule(obs))
-        total, done = total + reward, terminated or truncated
-    return total
-
-
 @pytest.fixture
 def run():
     return helpers.train(Telling, steps=100)
@@ -37,7 +29,9 @@ def run():
 
 def test_a_baseline_plays_the_same_episodes(run):
     result = gumption.eval(run, episodes=30, seed=5, baseline=towards_zero)
-    assert result.baseline.returns == [own_loop(Walk(), towards_zero, 5 + i) for i in range(30)]
+    assert result.baseline.returns == [
+        helpers.own_loop(Walk(), towards_zero, 5 + i) for i in range(30)
+    ]
     data = result.to_json()
     assert data["difference_mean"] == pytest.approx(
         result.return_mean - result.baseline.return_mean
@@ -86,7 +80,7 @@ def test_a_trace_replaces_only_a_trace(run):
 def test_a_rule_that_is_a_class_starts_afresh_each_episode():
     env, rule = (f"{ROOT}/examples/dryer.py:{name}" for name in ("Dryer", "reference"))
     reference = find_recipe(rule).creator
-    by_hand = [own_loop(find_recipe(env)(), reference(), seed) for seed in range(3)]
+    by_hand = [helpers.own_loop(find_recipe(env)(), reference(), seed) for seed in range(3)]
     assert gumption.eval(rule, env=env, episodes=3).returns == by_hand
 
 

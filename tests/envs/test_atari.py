@@ -50,14 +50,6 @@ def one_rollout(env, length, **options):
     return run, helpers.tensors(run)["state/agent"][:, 0].T
 
 
-def whole_game(env, seed, act):
-    (obs, _), total, over = env.reset(seed=seed), 0.0, False
-    while not over:
-        obs, reward, terminated, truncated, _ = env.step(act(obs))
-        total, over = total + reward, terminated or truncated
-    return total
-
-
 def test_learning_sees_lives_and_clipped_rewards_and_scores_are_whole_games():
     run, (reward, first, terminated, *_) = one_rollout(INVADERS, 800, eval_episodes=1)
     length = first.nonzero()[0][1]
@@ -67,7 +59,7 @@ def test_learning_sees_lives_and_clipped_rewards_and_scores_are_whole_games():
     assert (row["episodes"], row["length"]) == (1, length)
     assert row["return"] >= 5 * reward[:length].sum()
     assert run.score.returns == [
-        whole_game(gymnasium.make(INVADERS), run.score.seed, lambda _: FIRE)
+        helpers.own_loop(gymnasium.make(INVADERS), lambda _: FIRE, run.score.seed)
     ]
 
     _, (reward, _, terminated, *_) = one_rollout(
@@ -92,7 +84,7 @@ def test_a_loaded_policy_plays_raw_frames_as_it_was_scored_and_resume_is_exact()
     policy, pressed = gumption.load(run.path), []
     scored = gumption.eval(run, episodes=1, seed=5, max_episode_steps=400)
     env = gymnasium.make("ALE/Breakout-v5", max_episode_steps=400)
-    total = whole_game(env, 5, lambda obs: pressed.append(policy.act(obs)) or pressed[-1])
+    total = helpers.own_loop(env, lambda obs: pressed.append(policy.act(obs)) or pressed[-1], 5)
     assert (total, len(pressed)) == (scored.returns[0], scored.score.lengths[0])
 
 
@@ -110,7 +102,7 @@ def test_the_policy_skips_frames_where_the_game_does_not(frameskip):
     run = helpers.train(INVADERS, algo=Twitchy, steps=1, env_args=arguments)
     scored, env = gumption.eval(run, episodes=1, seed=3), gymnasium.make(INVADERS, **arguments)
     assert scored.score.lengths == [400]
-    assert whole_game(env, 3, run.policy.act) == scored.returns[0] > 0
+    assert helpers.own_loop(env, run.policy.act, 3) == scored.returns[0] > 0
     if frameskip == 1:
         with Simulator(find_recipe(INVADERS)) as simulator:
             later = plan(Request(algorithm=("x", Twitchy), earlier=("", run.record)), simulator)
