@@ -6,17 +6,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gumption.api.checking import check as check
     from gumption.api.evaluating import eval as eval
+    from gumption.api.exporting import export as export
     from gumption.api.listing import list as list
     from gumption.api.loading import load as load
+    from gumption.api.reporting import metrics as metrics
+    from gumption.api.reporting import report as report
     from gumption.api.results import Run as Run
+    from gumption.api.results import Seeds as Seeds
+    from gumption.api.results import Tuning as Tuning
     from gumption.api.resuming import resume as resume
     from gumption.api.training import train as train
+    from gumption.api.tuning import tune as tune
+    from gumption.api.watching import watch as watch
     from gumption.core.errors import GumptionError as GumptionError
     from gumption.core.errors import InputError as InputError
     from gumption.core.errors import Stopped as Stopped
     from gumption.core.protocols import Agent as Agent
     from gumption.core.protocols import CompiledEnv as CompiledEnv
-    from gumption.report.evaluation import Evaluation as Evaluation
+    from gumption.reports.evaluation import Evaluation as Evaluation
     from gumption.run.loop import Report as Report
     from gumption.run.policy import Policy as Policy
 
@@ -29,9 +36,16 @@ _HOMES = {
     "eval": "api.evaluating",
     "check": "api.checking",
     "list": "api.listing",
+    "watch": "api.watching",
+    "report": "api.reporting",
+    "export": "api.exporting",
+    "tune": "api.tuning",
     "load": "api.loading",
+    "metrics": "api.reporting",
     "Run": "api.results",
-    "Evaluation": "report.evaluation",
+    "Seeds": "api.results",
+    "Tuning": "api.results",
+    "Evaluation": "reports.evaluation",
     "Policy": "run.policy",
     "Report": "run.loop",
     "Agent": "core.protocols",

@@ -15,6 +15,7 @@ from gumption.nets.encoder import Encoder
 from gumption.nets.torso import Memory, Torso
 from gumption.nets.towers import DESIGNS
 from gumption.ops.descent import minibatches
+from gumption.ops.sharding import everywhere, shared_out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,4 +66,5 @@ class RememberingAgent(SeeingAgent):
 
 def take(steps: Tree, index: Array) -> Any:
     """From leaves whose axes start [time, lane]."""
-    return jax.tree.map(lambda x: x.reshape(len(x) * x.shape[1], *x.shape[2:])[index], steps)
+    rows = jax.tree.map(lambda x: x.reshape(len(x) * x.shape[1], *x.shape[2:]), everywhere(steps))
+    return shared_out(jax.tree.map(lambda x: x[index], rows), axis=index.ndim - 1)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,12 @@ from gumption.algorithms.perception import SeeingAgent
 from gumption.algorithms.scales import Gauge, Scales
 from gumption.core.observations import empty_obs
 from gumption.core.records import Clock, Metrics, Rollout, Tree
+from gumption.core.search import DISCOUNTS, Around, Search
 from gumption.core.settings import COUNT, RATE, UNIT, Range, setting
 from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch, Replay, updates_due
 from gumption.nets.torso import Torso
+from gumption.ops.sharding import everywhere, shared_out
 
 DEFAULT_REPLAY_BYTES = 2 << 30
 
@@ -29,6 +31,13 @@ class ReplayState(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class ReplayAgent(SeeingAgent):
     """A subclass gives `init_learner` and `update`, besides `policy`, `adopt` and `act`."""
+
+    search: ClassVar[Search] = {
+        "learning_rate": Around(5),
+        "gamma": DISCOUNTS,
+        "n_steps": (1, 3, 5),
+        "batch_size": Around(2),
+    }
 
     gamma: float = setting(0.99, "Discount per step.", UNIT)
     n_steps: int = setting(3, "Rewards summed before bootstrapping.", Range(1, 100))
@@ -83,7 +92,7 @@ class ReplayAgent(SeeingAgent):
     def learn(
         self, state: ReplayState, rollout: Rollout, key: Array, clock: Clock
     ) -> tuple[ReplayState, Metrics]:
-        steps = rollout.steps
+        steps = everywhere(rollout.steps)
         gauge = state.gauge.observe(steps, self.gamma, settling=self.acts_at_random(clock))
         replay, scales = state.replay.add(steps), self.scales(gauge)
 
@@ -94,7 +103,7 @@ class ReplayAgent(SeeingAgent):
             batch = replay._replace(priorities=priorities).sample(
                 sample_key, self.batch_size, self.n_steps, self.gamma
             )
-            learner, metrics = self.update(learner, scales, batch, update_key, clock)
+            learner, metrics = self.update(learner, scales, shared_out(batch), update_key, clock)
             revised = metrics.pop("priorities", None)
             return (learner, priorities and priorities.set(batch.slot, revised)), metrics
 

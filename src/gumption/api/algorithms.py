@@ -83,6 +83,21 @@ def stored_agent(record: Record, algo: Algo | None) -> Agent:
     return algorithm(**read_settings(algorithm, name, record.settings))
 
 
+def read_choices(
+    config: str | os.PathLike[str] | Mapping[str, Any] | None,
+    settings: Mapping[str, Any],
+    algo: Algo | None,
+) -> tuple[Algo | None, dict[str, Any]]:
+    """The algorithm and its settings. A file may name a built-in algorithm, as `tune`'s does."""
+    settings = read_config(config) | dict(settings)
+    named = settings.pop("algo", None)
+    if algo is None and named is not None and str(named).lower() not in ALGORITHMS:
+        raise InputError(
+            f"The settings name algo={named!r}, which is not built in. Give it with --algo."
+        )
+    return algo or named, settings
+
+
 def read_config(config: str | os.PathLike[str] | Mapping[str, Any] | None) -> dict[str, Any]:
     if config is None or isinstance(config, Mapping):
         return dict(config or {})

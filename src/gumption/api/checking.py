@@ -14,10 +14,10 @@ from gumption.core.observations import empty_obs
 from gumption.core.signals import deferred_signals
 from gumption.envs.recipes import find_recipe
 from gumption.envs.simulator import Simulator
-from gumption.report import findings
-from gumption.report.findings import Finding
-from gumption.report.summary import image_notes
-from gumption.report.wording import command, count, duration
+from gumption.reports import findings
+from gumption.reports.findings import Finding
+from gumption.reports.summary import image_notes
+from gumption.reports.wording import command, count, duration
 from gumption.run.compilation import configure_jax
 from gumption.run.hidden_state import history_needed
 from gumption.run.randomness import first_survey_seed

@@ -1,15 +1,25 @@
 """Opens the environment of a stored run, trusting the folder no further than data."""
 
+import ast
+import contextlib
+import hashlib
 import importlib.util
+import inspect
 import json
+import uuid
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gymnasium.envs.registration import EnvSpec
+
 from gumption.core.errors import InputError
-from gumption.core.references import split_file_reference
+from gumption.core.references import source_of, split_file_reference
 from gumption.envs.recipes import Recipe, find_recipe
-from gumption.run.folder import Record
+from gumption.run.folder import SEARCH, SEEDS, Record, RunFolder
+
+_marks: dict[int, str] = {}
 
 
 def storable(recipe: Recipe) -> tuple[str | None, dict[str, Any]]:
@@ -22,9 +32,50 @@ def storable(recipe: Recipe) -> tuple[str | None, dict[str, Any]]:
     return None, {}
 
 
+def mark_of(recipe: Recipe) -> str:
+    """What the name, the reference and the arguments leave unsaid of which environment this is."""
+    if recipe.arguments and not storable(recipe)[1]:
+        return uuid.uuid4().hex
+    if isinstance(recipe.target, EnvSpec):
+        return ""
+    if recipe.reference and (file := split_file_reference(recipe.reference)):
+        return _digest(source_of(file[0]))
+    if recipe.reference:
+        return ""
+    thing = recipe.target
+    if inspect.isclass(thing) and thing.__module__ == "__main__" and "." not in thing.__qualname__:
+        with contextlib.suppress(OSError, TypeError):  # a notebook has no file
+            return _digest(Path(inspect.getfile(thing)).read_bytes())
+    # An instance or a lambda is the same only as itself.
+    if id(thing) not in _marks:
+        try:
+            weakref.finalize(thing, _marks.pop, id(thing))
+        except TypeError:
+            return uuid.uuid4().hex
+        _marks[id(thing)] = uuid.uuid4().hex
+    return _marks[id(thing)]
+
+
+def _digest(source: bytes) -> str:
+    """Comments and layout do not change it."""
+    return hashlib.sha256(ast.dump(ast.parse(source)).encode()).hexdigest()[:16]
+
+
+def new_recipe(
+    env: Any, env_args: Mapping[str, Any] | None, limit: int | None, out: RunFolder | None
+) -> Recipe:
+    recipe = find_recipe(env, env_args, limit)
+    if out and recipe.reference and source_inside(recipe.reference, out.path):
+        raise InputError(
+            f"{out.path} holds the environment's code, and a run folder holds only data. "
+            "Give --out a folder of its own."
+        )
+    return recipe
+
+
 def stored_recipe(
     record: Record,
-    folder: Path,
+    folder: Path | None,
     env: Any,
     env_args: Mapping[str, Any] | None,
     max_episode_steps: int | None = None,
@@ -37,7 +88,7 @@ def stored_recipe(
                 f"{record.env} was given from Python in a form that cannot be stored. Give it "
                 "again: --env file.py:Name, or env=... in Python."
             )
-        if source_inside(record.env_reference, folder):
+        if folder and source_inside(record.env_reference, folder):
             raise InputError(
                 f"This run names code inside its own folder ({record.env_reference}), which is "
                 "never imported unasked. If you trust it, name it with --env."
@@ -70,6 +121,8 @@ def source_inside(reference: str, folder: Path) -> bool:
         places = [found.origin, *(found.submodule_search_locations or [])] if found else []
         sources = [Path(place).resolve() for place in places if place and Path(place).exists()]
     home = folder.resolve()
+    while any((home.parent / name).exists() for name in (SEEDS, SEARCH)) and home != home.parent:
+        home = home.parent  # a run came with all that is around it
     # A package can also hold the folder, and reach into it by a dotted name.
     module = Path(*reference.rpartition(":")[0].split(".")[1:]) if not file else Path()
     return any((source / module).is_relative_to(home) for source in sources)

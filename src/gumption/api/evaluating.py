@@ -10,21 +10,21 @@ from gumption.api import options
 from gumption.api.algorithms import Algo
 from gumption.api.environments import stored_recipe
 from gumption.api.loading import load
-from gumption.api.results import Run, supplied_again
+from gumption.api.results import Run, Seeds, supplied_again
 from gumption.api.wiring import build_evaluator
 from gumption.core.errors import InputError
 from gumption.core.images import LONGEST_SIDE
 from gumption.core.references import load_from_file, split_file_reference
 from gumption.core.signals import deferred_signals
-from gumption.envs.recipes import find_recipe
+from gumption.envs.recipes import Recipe, find_recipe
 from gumption.envs.simulator import Simulator
-from gumption.report.evaluation import Evaluation
+from gumption.reports.evaluation import Evaluation
 from gumption.run import storage
 from gumption.run.evaluation import Evaluator
-from gumption.run.folder import RunFolder
 from gumption.run.judge import SHORTEST_HORIZON
 from gumption.run.players import Player, RulePlayer
 from gumption.run.policy import Policy
+from gumption.run.seeds import one_run
 from gumption.run.transcript import Transcript, as_csv
 
 PolicyLike = str | os.PathLike[str] | Callable[..., Any]
@@ -37,6 +37,17 @@ class Contestant:
 
     policy: Policy | None = None
     rule: Callable[..., Any] | None = None
+
+    @property
+    def horizon(self) -> int:
+        return self.policy.horizon if self.policy else SHORTEST_HORIZON
+
+    def prepare(self, simulator: Simulator) -> None:
+        if self.policy:
+            simulator.expect(self.policy.spec)
+        else:  # a rule sees images at their own size
+            raw = simulator.spec.observation.without_lenses()
+            simulator.expect(replace(simulator.spec, observation=raw))
 
     def player(self, evaluator: Evaluator, seed: int) -> Player:
         if self.policy:
@@ -74,28 +85,15 @@ def eval(
     if baseline is not None:
         field["baseline"] = find_contestant(baseline, "best", algo, algo_is_a_hint=True)
 
-    policy, single = field["policy"].policy, False
-    usual_horizon = policy.horizon if policy else SHORTEST_HORIZON
-    if policy and not callable(run):
-        folder = RunFolder(run)
-        record = folder.read_record()
-        recipe = stored_recipe(record, folder.path, env, env_args, limit)
-        single = record.single_instance
-    elif env is None:
-        raise InputError(f"Say where {run} should play: --env ENV.")
-    else:
-        recipe = find_recipe(env, env_args, limit)
+    policy = field["policy"].policy
+    recipe, single = find_venue(run, field["policy"], env, env_args, limit)
 
     scores, transcripts = {}, {}
     for name, contestant in field.items():
         # Opened for each, since every run has its own way of reading observations.
         with deferred_signals(), Simulator(recipe, workers, single, timeout) as simulator:
-            if contestant.policy:
-                simulator.expect(contestant.policy.spec)
-            else:  # a rule sees images at their own size
-                raw = simulator.spec.observation.without_lenses()
-                simulator.expect(replace(simulator.spec, observation=raw))
-            spec, horizon = simulator.spec, simulator.limit or usual_horizon
+            contestant.prepare(simulator)
+            spec, horizon = simulator.spec, simulator.limit or field["policy"].horizon
             width = sum(each.size for each in spec.observation.fields)
             if trace_path and (width > WIDEST_TRACE or spec.observation.lenses):
                 raise InputError(
@@ -126,19 +124,28 @@ def find_contestant(
         if not callable(rule := load_from_file(*file)):
             raise InputError(f"{given} is not a function from observation to action.")
         return Contestant(rule=rule)
-    if isinstance(given, Run):
-        algo = type(given.agent)
-    elif algo_is_a_hint and not RunFolder(given).read_record().own_algo:
+    if isinstance(given, Run | Seeds):
+        algo = given.algorithm
+    elif algo_is_a_hint and not one_run(given).read_record().own_algo:
         algo = None
     return Contestant(policy=load(given, which, algo))
 
 
+def find_venue(
+    run: PolicyLike, contestant: Contestant, env: Any, env_args: Any, limit: int | None
+) -> tuple[Recipe, bool]:
+    """Where it is to play, and whether only one instance of that can exist."""
+    if contestant.policy and not callable(run):
+        folder = one_run(run)
+        record = folder.read_record()
+        return stored_recipe(record, folder.path, env, env_args, limit), record.single_instance
+    if env is None:
+        raise InputError(f"Say where {run} should play: --env ENV.")
+    return find_recipe(env, env_args, limit), False
+
+
 def _trace_path(trace: str | os.PathLike[str]) -> Path:
-    path = Path(trace).expanduser()
-    if path.suffix.lower() != ".csv" or path.is_dir():
-        raise InputError(f"--trace needs a file whose name ends in .csv, not {path}.")
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"Cannot write {path}: its folder is missing or read-only.")
+    path = options.output(trace, "--trace", ".csv")
     if path.exists() and path.stat().st_size:
         with path.open("rb") as file:
             if not file.read(100).startswith(b"policy,episode,seed,step,"):

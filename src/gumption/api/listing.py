@@ -12,7 +12,7 @@ from gumption.core.protocols import Agent
 from gumption.core.spaces import Space
 from gumption.envs.recipes import MINATAR
 from gumption.envs.twins import TWINS
-from gumption.report.wording import as_typed
+from gumption.reports.wording import as_typed
 
 
 class Listing(dict[str, Any]):

@@ -8,18 +8,24 @@ import jax
 from gumption.algorithms.wrappers import wrapped
 from gumption.api.algorithms import Algo, stored_agent
 from gumption.run.compilation import configure_jax
-from gumption.run.folder import RunFolder
 from gumption.run.policy import Policy
 from gumption.run.randomness import Purpose, derive_key
+from gumption.run.seeds import one_run
 from gumption.run.trees import from_tensors
 
 
-def load(run: str | os.PathLike[str], which: str = "best", algo: Algo | None = None) -> Policy:
+def load(
+    run: str | os.PathLike[str],
+    which: str = "best",
+    algo: Algo | None = None,
+    seed: int | None = None,
+) -> Policy:
     """The policy of a run: the one that evaluated `best`, or the `last`.
 
+    Of many seeds it is the one that scored best, unless `seed` names another.
     Nothing that the folder names is imported, so your own algorithm is given again as `algo`.
     """
-    folder = RunFolder(run)
+    folder = one_run(run, seed)
     record = folder.read_record()
     agent = stored_agent(record, algo)
     tensors, facts = folder.read_policy(which)

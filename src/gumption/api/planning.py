@@ -8,16 +8,17 @@ from typing import Any
 from gumption.algorithms import ALGORITHMS
 from gumption.api.algorithms import find_algorithm, require_fit, require_settings
 from gumption.api.defaults import SLOW_STEP_SECONDS, choose_algorithm, default_budget, steps_in
-from gumption.api.environments import storable
+from gumption.api.environments import mark_of, storable
 from gumption.core.errors import InputError
 from gumption.core.protocols import Agent
 from gumption.core.settings import read_settings
 from gumption.core.spec import Problem, Spec
 from gumption.envs.simulator import Simulator
-from gumption.report.wording import duration
+from gumption.reports.wording import duration
 from gumption.run.folder import Record
 from gumption.run.hidden_state import survey_size
 from gumption.run.randomness import first_survey_seed
+from gumption.run.seeds import Template
 from gumption.run.survey import FIRST_LOOK_STEPS, survey
 
 SHORTEST_WITH_IDLE_STEPS = 8
@@ -40,6 +41,8 @@ class Request:
     checkpoint_every: float = 60
     earlier: tuple[str, Record] | None = None
     """The folder and record of the run whose policy is the start."""
+    turns: int = 1
+    """How many runs must fit in the time, one after another."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,10 @@ class Plan:
     agent: Agent
     reasons: list[str]
     steps_played: int
+    expected_steps: int
+
+    def template(self, **changes: Any) -> Template:
+        return Template(replace(self.record, **changes), self.steps_played)
 
 
 def plan(request: Request, simulator: Simulator) -> Plan:
@@ -60,7 +67,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     steps_played, step_seconds = _first_look(request, simulator) if backend == "python" else (0, 0)
     expected = request.steps
     if request.time is not None:
-        fitting = steps_in(request.time, step_seconds, spec)
+        fitting = steps_in(request.time / request.turns, step_seconds, spec)
         expected = min(expected or fitting, fitting)
 
     if request.algorithm is None:
@@ -133,8 +140,9 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         checkpoint_every=request.checkpoint_every,
         versions=_versions(),
         spec=spec,
+        env_mark=mark_of(simulator.recipe),
     )
-    return Plan(record, agent, reasons, steps_played)
+    return Plan(record, agent, reasons, steps_played, expected)
 
 
 def _require_images(spec: Spec, settings: dict[str, Any]) -> None:

@@ -1,16 +1,26 @@
-"""What `train` and `resume` give back."""
+"""What `train`, `resume` and `tune` give back."""
 
-from dataclasses import dataclass, field
+import math
+import statistics
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
+from gumption.api.algorithms import stored_agent
 from gumption.api.loading import load
+from gumption.api.running import Ended
+from gumption.api.wiring import Means
 from gumption.core.protocols import Agent
-from gumption.report.summary import closing
-from gumption.run.driver import Result
+from gumption.reports.statistics import interquartile_mean, iqm_interval
+from gumption.reports.summary import closing, closing_of_seeds
+from gumption.reports.verdict import Verdict
+from gumption.run.evaluation import interval
 from gumption.run.folder import Record
 from gumption.run.policy import Policy
+from gumption.run.result import Result
+from gumption.run.seeds import SeedsFolder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +36,26 @@ class Run(Result):
     source: tuple[Any, dict[str, Any]] = field(repr=False)
     """The environment and its arguments as they were given, for `resume` and `eval`."""
 
+    @classmethod
+    def of(cls, ended: Ended, means: Means, source: tuple[Any, dict[str, Any]]) -> "Run":
+        return cls(
+            **vars(ended.result),
+            path=ended.folder.path,
+            seconds=perf_counter() - means.began,
+            exact=ended.exact,
+            resumed_from=ended.resumed_from,
+            record=ended.record,
+            agent=ended.agent,
+            source=source,
+        )
+
+    @property
+    def algorithm(self) -> type[Agent]:
+        return type(self.agent)
+
     @cached_property
     def policy(self) -> Policy:
-        return load(self.path, algo=type(self.agent))
+        return load(self.path, algo=self.algorithm)
 
     @property
     def algo(self) -> str:
@@ -74,10 +101,106 @@ class Run(Result):
         return closing(self.record, self.path, self, self.seconds)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Seeds:
+    """Runs that differ only in seed. Where one policy is wanted, it stands for the best."""
+
+    path: Path
+    seconds: float
+    runs: tuple[Run, ...] = field(repr=False)
+
+    @classmethod
+    def of(
+        cls, group: SeedsFolder, algorithm: type[Agent], means: Means, source: tuple[Any, Any]
+    ) -> "Seeds":
+        runs = []
+        for folder in group.runs.values():
+            record, result, log = folder.read_record(), folder.read_result(), folder.read_log()
+            assert result is not None
+            run = Run.of(
+                Ended(folder, record, stored_agent(record, algorithm), result), means, source
+            )
+            runs.append(replace(run, seconds=log[-1]["seconds"] if log else 0.0))
+        return cls(path=group.path, seconds=perf_counter() - means.began, runs=tuple(runs))
+
+    @property
+    def best(self) -> Run:
+        return max(self.runs, key=lambda run: run.score.mean if run.score else -math.inf)
+
+    @property
+    def policy(self) -> Policy:
+        return self.best.policy
+
+    @property
+    def algorithm(self) -> type[Agent]:
+        return self.runs[0].algorithm
+
+    @property
+    def source(self) -> tuple[Any, dict[str, Any]]:
+        return self.runs[0].source
+
+    @property
+    def returns(self) -> list[float]:
+        """Each scored seed's mean."""
+        return [run.score.mean for run in self.runs if run.score]
+
+    @property
+    def return_mean(self) -> float | None:
+        return statistics.fmean(self.returns) if self.returns else None
+
+    @property
+    def iqm(self) -> float | None:
+        """The interquartile mean over seeds."""
+        return float(interquartile_mean(self.returns)) if self.returns else None
+
+    @property
+    def iqm_interval(self) -> tuple[float, float] | None:
+        return iqm_interval(self.returns)
+
+    def to_json(self) -> dict[str, Any]:
+        each = [run.to_json() for run in self.runs]
+        data = {key: each[0][key] for key in ("env", "algo", "backend")}
+        data |= {key: max(run[key] for run in each) for key in ("steps", "updates", "eval_steps")}
+        if "solved" in each[0]:
+            data["solved"] = all(run["solved"] for run in each)
+        return (
+            {"run": str(self.path)}
+            | data
+            | {
+                "total_steps": sum(run.steps for run in self.runs),
+                "seconds": round(self.seconds, 2),
+                "return_mean": self.return_mean,
+                "return_interval": interval(self.returns),
+                "iqm": self.iqm,
+                "iqm_interval": self.iqm_interval,
+                "best_run": str(self.best.path),
+                "seeds": each,
+            }
+        )
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        results = {run.record.seed: run for run in self.runs}
+        return closing_of_seeds(self.best.record, self.path, results, self.best.path, self.seconds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning(Verdict):
+    """A search that has ended. It prints as its summary."""
+
+    algorithm: type[Agent] = field(repr=False)
+    source: tuple[Any, dict[str, Any]] = field(repr=False)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
 def supplied_again(run: Any, env: Any, env_args: Any, algo: Any) -> tuple[Any, Any, Any]:
     """A `Run` still holds the code that its folder cannot supply."""
-    if not isinstance(run, Run):
+    if not isinstance(run, Run | Seeds | Tuning):
         return env, env_args, algo
     if env is None:
         env, env_args = run.source[0], run.source[1] | dict(env_args or {})
-    return env, env_args, algo or type(run.agent)
+    return env, env_args, algo or run.algorithm

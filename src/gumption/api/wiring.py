@@ -3,33 +3,79 @@
 import contextlib
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from gumption.algorithms.wrappers import wrapped
+from gumption.api import options
+from gumption.core.clock import call_began
 from gumption.core.errors import InputError, Stopped
-from gumption.core.protocols import Agent, PythonEnvs
+from gumption.core.protocols import Agent
 from gumption.envs.compiled import Batched
 from gumption.envs.simulator import Simulator
 from gumption.envs.vector import VectorLanes
-from gumption.report.progress import show_progress
-from gumption.report.summary import history_note
+from gumption.reports.progress import show_progress
+from gumption.reports.summary import history_note
+from gumption.reports.tensorboard import write_events
 from gumption.run.collector import MAX_ITERATIONS, Collector
 from gumption.run.compilation import configure_jax
 from gumption.run.compiled_collector import CompiledCollector
 from gumption.run.deadline import Deadline
 from gumption.run.decider import Decider
-from gumption.run.driver import Result, drive, save
+from gumption.run.driver import drive, save
 from gumption.run.evaluation import Evaluator
 from gumption.run.folder import Record, RunFolder
 from gumption.run.hidden_state import history_needed
+from gumption.run.host_lanes import HostLanes
 from gumption.run.judge import Judge, JudgeRules
 from gumption.run.loop import Loop, Report
+from gumption.run.placement import Placement
 from gumption.run.python_collector import PythonCollector
 from gumption.run.randomness import first_survey_seed
+from gumption.run.result import Result
 from gumption.run.survey import survey
 from gumption.run.vector_collector import VectorCollector
 
 OnReport = Callable[[Report], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Means:
+    """How a run is carried out, as apart from what it is."""
+
+    began: float
+    """On the clock of `time.perf_counter`."""
+    workers: int | None = None
+    step_timeout: float | None = None
+    progress: bool = False
+    on_report: OnReport | None = None
+    placement: Placement = field(default_factory=Placement)
+    programs: dict[Any, Any] = field(default_factory=dict)
+    """What has been compiled for this environment, which its next seed can use."""
+
+    @classmethod
+    def read(
+        cls, workers: Any, step_timeout: Any, progress: bool, on_report: OnReport | None
+    ) -> "Means":
+        return cls(
+            began=call_began(),
+            workers=options.workers(workers),
+            step_timeout=options.step_timeout(step_timeout),
+            progress=progress,
+            on_report=on_report,
+        )
+
+    @property
+    def follows(self) -> bool:
+        """Whether another host leads the run."""
+        return bool(self.placement.hosts and self.placement.hosts.rank)
+
+    def on(self, placement: Placement) -> "Means":
+        return replace(self, placement=placement)
+
+    def say(self, text: str) -> None:
+        if self.progress:
+            print(text, file=sys.stderr, flush=True)
 
 
 @dataclass
@@ -40,39 +86,47 @@ class Wiring:
     agent: Agent
     simulator: Simulator
     deadline: Deadline | None
-    progress: bool
+    means: Means
 
     def __post_init__(self) -> None:
         configure_jax()
         record, simulator = self.record, self.simulator
-        self._lanes: PythonEnvs | None = None
+        self.lanes: Any = None
+        """For training, unless that is compiled."""
+        hosts = self.means.placement.hosts
         if record.backend == "compiled":
             compiled_form(simulator)
-        if simulator.vector:
-            self._lanes = VectorLanes(simulator.vector, together=False)
-        elif record.backend == "python":
-            self._lanes = simulator.lanes(self.agent.num_envs)
+        elif hosts and (record.single_instance or simulator.recipe.is_instance):
+            raise InputError(f"There is only one {record.env}, so hosts cannot share it out.")
+        elif hosts:
+            self.lanes = HostLanes(simulator, self.agent.num_envs, hosts)
+        elif simulator.vector:
+            self.lanes = VectorLanes(simulator.vector, together=False)
+        else:
+            self.lanes = simulator.lanes(self.agent.num_envs)
         self._evaluator = (
             build_evaluator(simulator, self.agent) if record.eval_episodes != 0 else None
         )
         self.loop = self._build_loop()
 
-    def run_to_end(self, folder: RunFolder, on_report: OnReport | None) -> Result:
+    def run_to_end(self, folder: RunFolder) -> Result:
         if self.record.survey_due:
             try:
                 self._settle_history(folder)
             except Stopped as stopped:
                 raise Stopped(stopped.signal_number, folder.path) from None
         with contextlib.ExitStack() as stack:
-            listeners = [stack.enter_context(show_progress())] if self.progress else []
-            listeners += [on_report] if on_report else []
+            listeners = [stack.enter_context(show_progress())] if self.means.progress else []
+            if self.record.tensorboard:
+                listeners.append(stack.enter_context(write_events(folder)))
+            listeners += [self.means.on_report] if self.means.on_report else []
 
             def tell(report: Report) -> None:
                 for listener in listeners:
                     listener(report)
 
             result = drive(self.loop, folder, self.record.checkpoint_every, tell)
-        folder.write_result(asdict(result))
+        folder.write_result(result)
         return result
 
     def _settle_history(self, folder: RunFolder) -> None:
@@ -87,7 +141,7 @@ class Wiring:
         self.agent = replace(self.agent, history=history)
         self.record = replace(record, survey_due=0, settings=asdict(self.agent))
         if history:
-            say(history_note(history), self.progress)
+            self.means.say(history_note(history))
             self.loop = self._build_loop()
             self.loop.collector.start()
         earlier = judged.eval_steps - judged.survey_steps  # a resumed run may survey again
@@ -98,24 +152,32 @@ class Wiring:
     def _build_loop(self) -> Loop:
         record, simulator = self.record, self.simulator
         agent, iterations = wrapped(self.agent, record.spec), self._iterations()
+        programs, placement = self.means.programs, self.means.placement
         collector: Collector
-        if self._lanes is None:
-            collector = CompiledCollector(agent, compiled_form(simulator), record.seed, iterations)
-        elif isinstance(self._lanes, VectorLanes):
-            collector = VectorCollector(agent, self._lanes, record.seed, iterations)
+        if self.lanes is None:
+            if (key := ("collector", agent.history)) not in programs:
+                programs[key] = CompiledCollector(agent, compiled_form(simulator), 0, 1, placement)
+            collector = programs[key].for_run(record.seed, iterations)
+        elif isinstance(self.lanes, VectorLanes):
+            collector = VectorCollector(agent, self.lanes, record.seed, iterations, placement)
         else:
-            collector = PythonCollector(agent, self._lanes, record.spec, record.seed, iterations)
+            spec = record.spec
+            collector = PythonCollector(agent, self.lanes, spec, record.seed, iterations, placement)
+        if placement.hosts and not self.means.follows:
+            placement.hosts.exchange({"order": "build", "record": record.to_json()})
+            placement.hosts.replies()
         rules = JudgeRules(
             seed=record.seed,
             episodes=record.eval_episodes,
             limit=simulator.limit,
-            compiled=self._lanes is None,
+            compiled=self.lanes is None,
             target=record.stop_at,
             deadline=self.deadline,
         )
-        judge = Judge(self._evaluator, Decider(agent, record.spec), rules)
+        decider = programs.setdefault(("decider", agent.history), Decider(agent, record.spec))
+        judge = Judge(self._evaluator, decider, rules)
         shared = record.single_instance or simulator.recipe.is_instance
-        return Loop(collector, judge, shares_environment=shared and self._lanes is not None)
+        return Loop(collector, judge, shares_environment=shared and self.lanes is not None)
 
     def _iterations(self) -> int:
         if self.record.steps is None:
@@ -142,8 +204,3 @@ def compiled_form(simulator: Simulator) -> Batched:
             "without arguments, and subclasses of gumption.CompiledEnv do. Use --backend python."
         )
     return simulator.compiled
-
-
-def say(text: str, progress: bool) -> None:
-    if progress:
-        print(text, file=sys.stderr, flush=True)

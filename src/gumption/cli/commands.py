@@ -1,7 +1,5 @@
-"""Each command's options, and the public function that it calls."""
+"""Each command's own options, and the public function that it calls."""
 
-import ast
-import json
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -9,138 +7,166 @@ import tyro
 from tyro.conf import Positional, UseAppendAction, arg
 
 import gumption
-from gumption.core.errors import InputError
-
-# Numbers are kept as text here, so that 2e5 works and Python callers get the same messages.
-Number = Annotated[str | None, arg(metavar="N", help_behavior_hint="")]
-Seconds = Annotated[str | None, arg(metavar="SECONDS", help_behavior_hint="")]
-Pairs = Annotated[UseAppendAction[list[str]], arg(metavar="KEY=VALUE", help_behavior_hint="")]
-Name = Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")]
-Env = Annotated[str | None, arg(metavar="ENV", help_behavior_hint="")]
-Target = Annotated[str | None, arg(metavar="RETURN", help_behavior_hint="")]
-RunPath = Annotated[Positional[str], arg(metavar="RUN")]
+from gumption.cli.arguments import (
+    Command,
+    Env,
+    Learning,
+    Name,
+    Number,
+    OneRun,
+    Pairs,
+    Playing,
+    RunPath,
+    Seconds,
+    Starting,
+    Target,
+    Which,
+    pairs,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Train:
-    """Learn a policy by interacting with an environment."""
+class _Budgets(Command):
+    """A class of their own, so that `train --help` lists them first."""
 
-    env: Annotated[Positional[str], arg(metavar="ENV")]
-    """A Gymnasium id, a task from `gumption list`, module:Id, or file.py:Name."""
-    algo: Name = None
-    """One from `gumption list`, or file.py:Name. Left out, it is chosen."""
     steps: Number = None
-    """Environment steps in all, such as 2e5. Left out, a budget is chosen."""
+    """Environment steps for each seed, such as 2e5. Left out, a budget is chosen."""
     time: Seconds = None
     """A wall-clock budget, from start to exit. The method and its schedules fit it."""
     stop_at: Target = None
     """Stop once the mean of at least 20 fresh episodes reaches this."""
-    from_: Annotated[str | None, arg(name="from", metavar="RUN", help_behavior_hint="")] = None
-    """Start from this run's policy."""
-    seed: Number = None
-    """The same seed gives the same run. Default: 0."""
-    out: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None
-    """The run folder. Default: a new one under runs/."""
-    set: Pairs = field(default_factory=list)
-    """A setting of the algorithm, such as gamma=0.995. Repeatable."""
-    config: Annotated[str | None, arg(metavar="FILE.toml", help_behavior_hint="")] = None
-    """Settings from a file. --set goes over them."""
-    preset: Name = None
-    """Published settings from `gumption list`. --config and --set go over them."""
-    env_arg: Pairs = field(default_factory=list)
-    """An argument for the environment. Repeatable."""
-    max_episode_steps: Number = None
-    """A time limit for episodes."""
-    backend: Annotated[str, arg(metavar="auto|python|compiled")] = "auto"
-    """Where the environment runs. auto is compiled if it can be."""
-    workers: Number = None
-    """Extra processes for environments. Left out, they start if steps are slow."""
-    step_timeout: Seconds = None
-    """The shortest wait after which an environment counts as hung; 0 is never. Default: 60."""
-    eval_episodes: Number = None
-    """Episodes for the final score; 0 evaluates nothing. Default: what the budget affords."""
-    checkpoint_every: Seconds = None
-    """Time between checkpoints. Default: 60."""
-    json: bool = False
-    """Print the result as one JSON object."""
-
-    def __call__(self) -> Any:
-        from gumption.api.algorithms import read_config
-
-        options = _given(self, "set", "config")
-        return gumption.train(
-            **options, config=read_config(self.config) | _pairs("--set", self.set)
-        )
+    seeds: Number = None
+    """Train this many seeds, counting up from --seed, on all cores and devices."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Resume:
-    """Carry a run on to its budget, or further."""
+class Train(OneRun, Starting, _Budgets):
+    """Learn a policy by interacting with an environment."""
+
+    from_: Annotated[str | None, arg(name="from", metavar="RUN", help_behavior_hint="")] = None
+    """Start from this run's policy."""
+    preset: Name = None
+    """Published settings from `gumption list`. --config and --set go over them."""
+
+    def __call__(self) -> Any:
+        return gumption.train(**self.keywords())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume(OneRun):
+    """Carry a run, many seeds or a search on to its budget, or further."""
 
     run: RunPath
-    """The run folder."""
+    """The folder."""
     steps: Number = None
     """A new total of environment steps."""
     time: Seconds = None
     """Go on for this much longer."""
     stop_at: Target = None
     """A new target for the mean return."""
+    trials: Number = None
+    """For a search: a new total of trials."""
     env: Env = None
     """The environment, if it has moved or the run could not store it."""
-    env_arg: Pairs = field(default_factory=list)
-    """An argument for the environment, if that is a function. Repeatable."""
     algo: Name = None
     """Your own algorithm again, as file.py:Name."""
-    workers: Number = None
-    """Extra processes for environments. Left out, they start if steps are slow."""
-    step_timeout: Seconds = None
-    """The shortest wait after which an environment counts as hung; 0 is never. Default: 60."""
-    checkpoint_every: Seconds = None
-    """Time between checkpoints. Default: as before."""
-    json: bool = False
-    """Print the result as one JSON object."""
 
     def __call__(self) -> Any:
-        return gumption.resume(**_given(self))
+        return gumption.resume(**self.keywords())
 
 
 @dataclass(frozen=True, kw_only=True)
-class Eval:
+class Eval(Playing):
     """Score a policy in the real environment."""
 
-    run: RunPath
-    """The run folder. With --env, also `random` or file.py:name for a rule of your own."""
+    episodes: Number = None
+    """How many to play. Default: 100."""
     baseline: Annotated[str | None, arg(metavar="POLICY", help_behavior_hint="")] = None
     """Compare on the same episodes with a run, `random`, or file.py:name."""
     trace: Annotated[str | None, arg(metavar="FILE.csv", help_behavior_hint="")] = None
     """Write every step to this file."""
-    episodes: Number = None
-    """How many to play. Default: 100."""
-    seed: Number = None
-    """Episode i is reset with this seed + i. Default: 0."""
-    which: Annotated[str, arg(metavar="best|last")] = "best"
-    """The policy that evaluated best, or the one that training ended with."""
-    env: Env = None
-    """Another environment with the same spaces."""
-    env_arg: Pairs = field(default_factory=list)
-    """An argument for the environment, to try changed conditions. Repeatable."""
-    max_episode_steps: Number = None
-    """A time limit for episodes."""
-    algo: Name = None
-    """Your own algorithm again, as file.py:Name."""
     workers: Number = None
     """Extra processes for environments. Left out, they start if steps are slow."""
-    step_timeout: Seconds = None
-    """The shortest wait after which an environment counts as hung; 0 is never. Default: 60."""
-    json: bool = False
-    """Print the result as one JSON object."""
 
     def __call__(self) -> Any:
-        return gumption.eval(**_given(self))
+        return gumption.eval(**self.keywords())
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check:
+class Watch(Playing):
+    """Record episodes as a GIF or an MP4. No screen is needed."""
+
+    out: Annotated[str, arg(metavar="FILE.gif|FILE.mp4")] = "episode.gif"
+    """The file to write."""
+    episodes: Number = None
+    """How many to play. Default: 1."""
+
+    def __call__(self) -> Any:
+        return gumption.watch(**self.keywords())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report(Command):
+    """Write one page of curves, a comparison and a diagnosis."""
+
+    runs: Annotated[Positional[list[str]], arg(metavar="RUN...")]
+    """Runs, many seeds, a search, or a folder that holds such."""
+    out: Annotated[str, arg(metavar="FILE.html")] = "report.html"
+    """The file to write."""
+    env: Env = None
+    """Your own environment again, for a video of it."""
+    env_arg: Pairs = field(default_factory=list)
+    """An argument for it, if it is a function. Repeatable."""
+    algo: Name = None
+    """Your own algorithm again, for the video."""
+    no_video: bool = False
+    """Build no environment at all."""
+
+    def __call__(self) -> Any:
+        options = self.keywords("runs", "no_video")
+        return gumption.report(*self.runs, video=not self.no_video, **options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export(Command):
+    """Write the policy alone as an ONNX model, for use without gumption."""
+
+    run: RunPath
+    """The run folder."""
+    out: Annotated[str, arg(metavar="FILE.onnx")] = "policy.onnx"
+    """The file to write."""
+    which: Which = "best"
+    """The policy that evaluated best, or the one that training ended with."""
+    algo: Name = None
+    """Your own algorithm again, as file.py:Name."""
+
+    def __call__(self) -> Any:
+        return gumption.export(**self.keywords())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tune(Learning, Starting):
+    """Search for better settings, confirm them on fresh seeds and write a file for --config."""
+
+    trials: Number = None
+    """How many settings to try, the defaults among them. Default: 20, or what --time allows."""
+    steps: Number = None
+    """Environment steps for each trial. Left out, a budget is chosen."""
+    time: Seconds = None
+    """A wall-clock budget for the whole search."""
+    seeds: Number = None
+    """Fresh seeds on which the winner meets the defaults. Default: 5."""
+    search: Annotated[
+        UseAppendAction[list[str]], arg(metavar="KEY=LOW..HIGH", help_behavior_hint="")
+    ] = field(default_factory=list)
+    """Search a setting over this span, or among A|B|C. Repeatable."""
+
+    def __call__(self) -> Any:
+        return gumption.tune(**self.keywords("search"), search=pairs("--search", self.search))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Command):
     """Say what is wrong or risky in an environment, and what `train` would choose."""
 
     env: Annotated[Positional[str], arg(metavar="ENV")]
@@ -149,63 +175,30 @@ class Check:
     """An argument for the environment. Repeatable."""
     max_episode_steps: Number = None
     """A time limit for episodes."""
-    json: bool = False
-    """Print the result as one JSON object."""
 
     def __call__(self) -> Any:
-        return gumption.check(**_given(self))
+        return gumption.check(**self.keywords())
 
 
 @dataclass(frozen=True, kw_only=True)
-class List:
+class List(Command):
     """Show the algorithms and built-in tasks, or one algorithm's settings."""
 
     algo: Annotated[Positional[str | None], arg(metavar="ALGO", help_behavior_hint="")] = None
     """The algorithm whose settings to show."""
-    json: bool = False
-    """Print the result as one JSON object."""
 
     def __call__(self) -> Any:
         return gumption.list(self.algo)
 
 
-COMMANDS = {"train": Train, "resume": Resume, "eval": Eval, "check": Check, "list": List}
+COMMANDS = (Train, Resume, Eval, Watch, Report, Export, Tune, Check, List)
 
 
 def parse(arguments: list[str]) -> Any:
     return tyro.extras.subcommand_cli_from_dict(
-        dict(COMMANDS),
+        {command.__name__.lower(): command for command in COMMANDS},
         prog="gumption",
         description="Deep reinforcement learning. Start with: gumption train CartPole-v1",
         args=arguments or ["--help"],
         config=(tyro.conf.FlagCreatePairsOff,),
     )
-
-
-def _given(command: Any, *handled: str) -> dict[str, Any]:
-    """The options that were given, as keywords for the public function."""
-    skipped = ("json", "env_arg", *handled)
-    given = {k: v for k, v in vars(command).items() if v is not None and k not in skipped}
-    arguments = _pairs("--env-arg", command.env_arg)
-    return given | {"env_args": {key: _literal(text) for key, text in arguments.items()}}
-
-
-def _pairs(option: str, texts: list[str]) -> dict[str, str]:
-    pairs = {}
-    for text in texts:
-        key, equals, value = text.partition("=")
-        if not (key.strip() and equals):
-            raise InputError(f"{option} takes KEY=VALUE, not {text!r}.")
-        pairs[key.strip()] = value.strip()
-    return pairs
-
-
-def _literal(text: str) -> Any:
-    """A number, true, false, none, a list or a dict. Anything else stays text."""
-    words = {"true": True, "false": False, "none": None}
-    if text.lower() in words:
-        return words[text.lower()]
-    try:
-        return json.loads(json.dumps(ast.literal_eval(text)))
-    except (ValueError, SyntaxError, TypeError):
-        return text

@@ -51,7 +51,7 @@ def _run(command: Any) -> int:
 def _stop_message(stopped: Stopped) -> str:
     if stopped.run is None:
         return str(stopped)
-    from gumption.report.wording import command
+    from gumption.reports.wording import command
 
     return f"{stopped} Carry on with: {command('resume', stopped.run)}"
 

@@ -38,11 +38,11 @@ class ActionCodec:
         for field in self.space.fields:
             if field.discrete:
                 part = action.choices[:, chosen : chosen + field.size]
-                leaves.append(part.reshape(-1, *field.shape) + field.low.astype(np.int64))
+                leaves.append(part.reshape(len(part), *field.shape) + field.low.astype(np.int64))
                 chosen += field.size
             else:
                 part = action.values[:, valued : valued + field.size]
-                leaves.append(_stretch(part.reshape(-1, *field.shape), field, xp))
+                leaves.append(_stretch(part.reshape(len(part), *field.shape), field, xp))
                 valued += field.size
         return leaves
 
@@ -50,9 +50,12 @@ class ActionCodec:
         """One action for each lane, ready for `env.step`."""
         if table := self._table:
             return [table[choice] for (choice,) in action.choices.tolist()]
-        pairs = zip(self.space.fields, self.leaves(action), strict=True)
-        leaves = [leaf.astype(field.dtype) for field, leaf in pairs]
-        return [self.space.assemble(lane) for lane in zip(*leaves, strict=True)]
+        return [self.space.assemble(lane) for lane in zip(*self.typed(action), strict=True)]
+
+    def typed(self, action: Action, xp: ModuleType = np) -> list[AnyArray]:
+        """The leaves, each in its field's own type."""
+        pairs = zip(self.space.fields, self.leaves(action, xp), strict=True)
+        return [leaf.astype(field.dtype) for field, leaf in pairs]
 
     def encode(self, actions: list[Any]) -> Action:
         """The reverse of `decode`."""

@@ -1,6 +1,7 @@
 """The errors that reach a user as one message, and helpers for wording them."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -33,6 +34,10 @@ class Diverged(GumptionError):
             f"Learning diverged by step {step:,}: the policy is no longer finite. The last good "
             "checkpoint is kept. Train again with a lower learning_rate."
         )
+        self.step = step
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Diverged, (self.step,)
 
 
 class Stopped(KeyboardInterrupt):
@@ -48,6 +53,11 @@ def missing_extra(what: str, extra: str) -> InputError:
     return InputError(
         f'{what} needs the {extra} extra. In a clone of gumption, run: pip install ".[{extra}]"'
     )
+
+
+def require_extra(what: str, extra: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        raise missing_extra(what, extra)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -45,7 +45,9 @@ class Lens(NamedTuple):
 
     def __call__(self, image: Any, xp: ModuleType = np) -> Any:
         if self.atari:
-            return _grey_and_small(image, self.seen)
+            return (
+                _grey_and_small(image, self.seen) if xp is np else _as_pillow(image, self.seen, xp)
+            )
         total, count = image, 1
         for axis, (given, seen) in enumerate(zip(self.given, self.seen, strict=True)):
             if (factor := _ceil(given, seen)) > 1:
@@ -62,12 +64,29 @@ def without_flicker(earlier: Any, frame: Any) -> Any:
 
 
 def _grey_and_small(frame: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    grey = _pillow().fromarray(frame.astype(np.uint8, copy=False)).convert("L")
+    return np.asarray(grey.resize((shape[1], shape[0]), _pillow().Resampling.BOX))
+
+
+def _as_pillow(frame: Any, shape: tuple[int, ...], xp: ModuleType) -> Any:
+    """The same to the last bit, as arithmetic. Every sum is a whole number that float32 holds."""
+    image = frame.astype(np.float32)
+    if image.ndim == 3:
+        image = xp.floor((image @ np.array([19595, 38470, 7471], np.float32) + 2**15) / 2**16)
+    for side in (shape[1], shape[0]):
+        lines = _pillow().fromarray(np.eye(image.shape[1], dtype=np.float32))
+        boxes = np.asarray(lines.resize((side, image.shape[1]), _pillow().Resampling.BOX)) > 0
+        count = boxes.sum(0).astype(np.float32)
+        image = xp.floor((image @ boxes.astype(np.float32) + 0.5 * count + 0.25) / count).T
+    return image
+
+
+def _pillow() -> Any:
     try:
         from PIL import Image
     except ModuleNotFoundError:
         raise missing_extra("An Atari policy", "atari") from None
-    grey = Image.fromarray(frame.astype(np.uint8, copy=False)).convert("L")
-    return np.asarray(grey.resize((shape[1], shape[0]), Image.Resampling.BOX))
+    return Image
 
 
 def _ceil(length: int, divisor: int) -> int:

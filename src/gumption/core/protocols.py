@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from gumption.core.errors import InputError
 from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Outcome, Rollout, Tree
+from gumption.core.search import Search
 from gumption.core.settings import COUNT, LANES, Range, setting
 from gumption.core.spec import Problem, Spec
 
@@ -27,6 +28,8 @@ class Agent(ABC):
     accepts: ClassVar[str] = "any actions"
     shaping: ClassVar[tuple[str, ...]] = ("history", "frames", "hidden")
     """The settings that a policy's arrays depend on, which `--from` therefore keeps."""
+    search: ClassVar[Search] = {}
+    """What `tune` varies, besides all that the base classes list."""
 
     num_envs: int = setting(1, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(1, "Steps in each environment per iteration.", COUNT)
@@ -102,6 +105,10 @@ class CompiledEnv(ABC):
 
     def action_mask(self, state: Tree) -> AnyArray | None:
         """A flag for each option that is legal in this state."""
+        return None
+
+    def render(self, state: Tree) -> AnyArray | None:
+        """A picture of this state for `watch`: bytes, as [height, width, 3]. It is not compiled."""
         return None
 
 

@@ -3,12 +3,19 @@
 import hashlib
 import importlib.util
 import inspect
+import os
+import pickle
 import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from gumption.core.errors import InputError, suggest
+
+_imported: dict[str, tuple[Path, bytes]] = {}
+"""By the name of its module."""
+_sent: dict[Path, bytes] = {}
+"""Files that came from another process."""
 
 
 def split_file_reference(reference: str) -> tuple[Path, str] | None:
@@ -46,21 +53,52 @@ def reference_to(thing: Any) -> str | None:
     return f"{thing.__module__ if in_package else Path(file).resolve()}:{name}"
 
 
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
+def source_of(path: Path) -> bytes:
+    if path not in _sent and not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
+    return _sent[path] if path in _sent else path.read_bytes()
+
+
+def pack(thing: Any) -> bytes:
+    """For `unpack` in another process, with the text of any file.py that it refers to.
+
+    So a file that is missing there, or has been edited since, makes no difference.
+    """
+    import cloudpickle
+
+    content = cloudpickle.dumps(thing)
+    files = [
+        (path, source, name.encode() in content)
+        for name, (path, source) in _imported.items()
+        if name.encode() in content or os.fsencode(path.name) in content
+    ]
+    return pickle.dumps((files, content))
+
+
+def unpack(packed: bytes) -> Any:
+    files, content = pickle.loads(packed)
+    for path, source, is_needed in files:
+        _sent[path] = source
+        if is_needed:
+            _import_file(path)
+    return pickle.loads(content)
+
+
+def _import_file(path: Path) -> ModuleType:
+    source = source_of(path)
     # Named by path and content, so that a file edited since its last import is read again.
-    digest = hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:12]
-    name = f"_gumption_user_{digest}"
+    name = f"_gumption_user_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
-        assert spec is not None and spec.loader is not None
+        assert spec is not None
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))  # so that it can import its neighbours
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            spec.loader.exec_module(sys.modules[name])
+            exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules[name]))
         except BaseException:
             del sys.modules[name]
             raise
+    _imported.pop(name, None)  # so that the latest version of a file comes last
+    _imported[name] = path, source
     return sys.modules[name]

@@ -60,6 +60,10 @@ def deferred_signals() -> Iterator[None]:
             signal.signal(number, old)
 
 
+def pending_signal() -> int | None:
+    return _active[0].received if _active else None
+
+
 def stop_if_signalled() -> None:
-    if _active and _active[0].received is not None:
-        raise Stopped(_active[0].received)
+    if (number := pending_signal()) is not None:
+        raise Stopped(number)

@@ -192,6 +192,10 @@ class CompiledLanes:
     def infos(self, lanes: Sequence[int]) -> list[dict[str, float]]:
         return [{} for _ in lanes]
 
+    def render(self, lane: int) -> Any:
+        assert self._states is not None
+        return self._batched.env.render(jax.tree.map(lambda leaf: leaf[lane], self._states.env))
+
     def close(self) -> None:
         pass
 

@@ -4,7 +4,6 @@ A lane moves only between episodes, and every episode has its own seed, so where
 never changes what it does.
 """
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gumption.core.processes import usable_cores
 from gumption.core.records import Action, Obs, Outcome
 from gumption.core.spec import Spec
 from gumption.envs.lanes import LocalLanes
@@ -45,10 +45,6 @@ class StepTimer:
         return saving > WORTHWHILE_SAVING_SECONDS and (per_step > 1e-3 or self.seconds > 1)
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class LanePool:
     """This process keeps a share of the lanes. With `workers` None, the timer decides."""
 
@@ -67,7 +63,7 @@ class LanePool:
         self.size = local.size
         self._local, self._make, self._spec, self._timer = local, make, spec, timer
         self._automatic = workers is None
-        self._processes = min(self.size, usable_cores() if workers is None else workers + 1)
+        self._processes = min(self.size, len(usable_cores()) if workers is None else workers + 1)
         self._workers: list[Worker] = []
         self._homes: dict[int, Worker] = {}
         """Where each lane will run from its next episode on, if not here."""

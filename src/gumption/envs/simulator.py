@@ -1,6 +1,7 @@
 """An opened environment: what it is like, and lanes of it for training and for evaluation."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -44,6 +45,8 @@ class Simulator(contextlib.ExitStack):
         first = self._watchdog.guard("__init__", 1, recipe)
         self.natively_compiled = isinstance(first, CompiledEnv)
         self._spares: list[Any] = [] if self.natively_compiled else [first]
+        self.instance: Any = None if self.natively_compiled else first
+        """The first that was built, which the first lane plays in."""
         self.callback(self._close_spares)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
@@ -97,6 +100,10 @@ class Simulator(contextlib.ExitStack):
             return self.lanes(1)
         local = LocalLanes(lambda: self._spares[0], self.spec, 1)
         return LanePool(local, self.recipe, self.spec, StepTimer(), 0, self._watchdog)
+
+    def guarded(self, kind: str, function: Callable[[], Any]) -> Any:
+        """Any other call into the environment, which must not hang either."""
+        return self._watchdog.guard(kind, 1, function)
 
     def _open(self, first: Any) -> Spec:
         if isinstance(first, CompiledEnv):

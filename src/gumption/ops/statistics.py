@@ -49,6 +49,12 @@ def standardise(samples: Float[Array, " n"]) -> Array:
     return Moments.empty().add(samples).standardise(samples)
 
 
+def explained(loss: Array, targets: Array) -> Array:
+    """The share of the targets' variance accounted for, from half the mean squared error."""
+    variance = targets.var()
+    return jnp.where(variance > 0, jnp.maximum(1 - 2 * loss / variance, -1), 1.0)
+
+
 def resting_value(
     seen: Moments, rewards: Array, terminated: Array, gamma: float
 ) -> tuple[Moments, Array]:

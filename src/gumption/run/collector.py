@@ -17,9 +17,10 @@ from gumption.core.protocols import Agent
 from gumption.core.records import Action, AnyArray, Clock, Obs, Rollout, Transition, Tree
 from gumption.core.spec import Spec
 from gumption.envs.compiled import where_lanes
+from gumption.ops.sharding import everywhere, shared_out
 from gumption.run.randomness import Purpose, derive_key
 from gumption.run.shelf import Shelf, outline
-from gumption.run.tally import Tally, metric_names, read_sums
+from gumption.run.tally import Tally, metric_names, read_tally
 from gumption.run.trees import Tensors, to_tensors, tree_bytes
 
 MAX_ITERATIONS = 2**32 - 1
@@ -45,6 +46,9 @@ class TrainingState(NamedTuple):
 class Collector(ABC):
     """Gathers rollouts and has the agent learn from each."""
 
+    program: Any
+    """The compiled call in which it learns."""
+
     def __init__(self, agent: Agent, spec: Spec, seed: int, iterations: int) -> None:
         self.agent, self.spec, self.seed, self.iterations = agent, spec, seed, iterations
         self.iteration = 0
@@ -61,8 +65,10 @@ class Collector(ABC):
             self._shapes, agent_shapes, self.position()
         )
         # Counting the copy that a checkpoint makes, and a rollout's activations.
-        held = tree_bytes((agent_shapes, outline(agent_shapes)))
-        _require_memory(held + 8 * tree_bytes(self.rollout_shapes))
+        self.state_bytes = tree_bytes(agent_shapes)
+        held = self.state_bytes + tree_bytes(outline(agent_shapes))
+        self.memory_bytes = held + 8 * tree_bytes(self.rollout_shapes)
+        _require_memory(self.memory_bytes)
         _, metrics = self._agent_learn.eval_shape(agent_shapes, self.rollout_shapes, key, clock)
         self._metric_names = metric_names(metrics)
         self._empty_tally = Tally.empty(agent.num_envs, self._metric_names)
@@ -112,9 +118,8 @@ class Collector(ABC):
     def take_tally(self) -> dict[str, Any]:
         """The statistics since this was last called."""
         state = self.get_state()
-        sums = np.array(state.tally.sums)
-        self.set_state(state._replace(tally=state.tally._replace(sums=np.zeros_like(sums))))
-        return read_sums(sums, self._metric_names)
+        self.set_state(state._replace(tally=state.tally.cleared()))
+        return read_tally(state.tally, self._metric_names)
 
     def position(self, step: int = 0) -> np.ndarray:
         return np.array(Position(self.seed, self.iteration, self.iterations, step), np.uint32)
@@ -136,8 +141,11 @@ class Collector(ABC):
 
     def learn(self, state: TrainingState, rollout: Rollout, at: Position) -> TrainingState:
         key = derive_key(at.seed, Purpose.LEARN, at.iteration)
+        rollout = Rollout(shared_out(rollout.steps, axis=1), shared_out(rollout.start_carry))
         agent, metrics = self._agent_learn(state.agent, rollout, key, self.clock(at))
-        return state._replace(agent=agent, tally=state.tally.add(rollout.steps, metrics))
+        return state._replace(
+            agent=everywhere(agent), tally=state.tally.add(rollout.steps, metrics)
+        )
 
     def initial_lanes(self, at: Position) -> Tree:
         return ()
@@ -165,11 +173,20 @@ class Collector(ABC):
         return Rollout(steps, carry), key, self.clock(at)
 
 
-def _require_memory(needed: int) -> None:
+def on_device(tree: Tree) -> Tree:
+    """An array that is there already stays the same object, which a sharded program looks for."""
+    return jax.tree.map(lambda x: x if isinstance(x, jax.Array) else jax.device_put(x), tree)
+
+
+def machine_memory() -> int:
     memory = psutil.virtual_memory().total
     with contextlib.suppress(OSError, ValueError):  # a container may allow less
         memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    if needed > memory:
+    return memory
+
+
+def _require_memory(needed: int) -> None:
+    if needed > (memory := machine_memory()):
         raise InputError(
             f"These settings need about {needed / 1e9:,.1f} GB of memory, and this machine has "
             f"{memory / 1e9:,.1f} GB. Lower replay_size, num_envs, rollout_steps or hidden."

@@ -1,5 +1,6 @@
 """Collects and learns inside one compiled program, for environments written in JAX."""
 
+import copy
 import time
 from typing import NamedTuple
 
@@ -12,7 +13,9 @@ from gumption.core.errors import LaneFault
 from gumption.core.protocols import Agent
 from gumption.core.records import Obs, Rollout, Transition, Tree
 from gumption.envs.compiled import Batched, LaneStates, where_lanes
-from gumption.run.collector import Collector, Position, TrainingState
+from gumption.ops.sharding import shared_out
+from gumption.run.collector import Collector, Position, TrainingState, on_device
+from gumption.run.placement import Placement
 from gumption.run.randomness import Purpose, derive_key
 
 NO_FAULT = -1
@@ -26,23 +29,38 @@ class Lanes(NamedTuple):
 
 
 class CompiledCollector(Collector):
-    def __init__(self, agent: Agent, envs: Batched, seed: int, iterations: int) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        envs: Batched,
+        seed: int,
+        iterations: int,
+        placement: Placement = Placement(),
+    ) -> None:
         self._envs = envs
         super().__init__(agent, envs.spec, seed, iterations)
-        self._run = jax.jit(self._iterate_many, donate_argnums=0)
+        self.program = placement.program(
+            self._iterate_many, lambda: (self._template, self.position(), np.uint32(0))
+        )
         self._iterations_per_second = 0.0
+
+    def for_run(self, seed: int, iterations: int) -> "CompiledCollector":
+        """Another that shares this one's programs. This one must not have started."""
+        other = copy.copy(self)
+        other.seed, other.iterations = seed, iterations
+        return other
 
     def get_state(self) -> TrainingState:
         return self._state
 
     def set_state(self, state: TrainingState) -> None:
-        self._state: TrainingState = jax.device_put(state)
+        self._state: TrainingState = on_device(state)
 
     def advance(self, until: int, seconds: float, pause_between_episodes: bool = False) -> None:
         count = min(max(1, int(seconds * self._iterations_per_second)), until - self.iteration)
         start = time.perf_counter()
         self.whole = False
-        self._state, done, fault = self._run(self._state, self.position(), np.uint32(count))
+        self._state, done, fault = self.program(self._state, self.position(), np.uint32(count))
         if int(fault) != NO_FAULT:
             messages, lanes = self._envs.fault_messages(), self.agent.num_envs
             step, kind = divmod(int(fault), len(messages))
@@ -91,12 +109,14 @@ class CompiledCollector(Collector):
             )
             ended = transition.ended
             states, obs = where_lanes(ended, self._envs.reset(reset_keys), (states, next_obs))
-            return Lanes(states, obs, ended, carry), transition
+            return shared_out(Lanes(states, obs, ended, carry)), transition
 
         length, count = self.agent.rollout_steps, self.agent.num_envs
         act_keys = jax.random.split(derive_key(at.seed, Purpose.ACT, at.iteration), length)
         env_key = derive_key(at.seed, Purpose.ENVIRONMENT, at.iteration)
-        return jax.lax.scan(step, lanes, (act_keys, jax.random.split(env_key, (length, 2, count))))
+        return jax.lax.scan(
+            step, shared_out(lanes), (act_keys, jax.random.split(env_key, (length, 2, count)))
+        )
 
     def _first_fault(self, steps: Transition) -> Array:
         """Its flat index among [time, lane, kind of fault]."""

@@ -44,15 +44,16 @@ class Decider:
     def _unless_idle(
         self, policy: Tree, explore: bool, carry: Tree, obs: Obs, dice: Array
     ) -> tuple[Tree, Action]:
-        decide = functools.partial(self._decide, policy, explore, carry, obs, dice)
+        decide = functools.partial(self.decide, policy, explore, carry, obs, dice)
         if not self.spec.has_pictures:  # a small network costs less than the branch
             return decide()
         blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(decide))
         return jax.lax.cond(dice[1] > 0, decide, lambda: blank)
 
-    def _decide(
+    def decide(
         self, policy: Tree, explore: bool, carry: Tree, obs: Obs, dice: Array
     ) -> tuple[Tree, Action]:
+        """For one lane."""
         finished = Clock(jnp.uint32(0), steps=jnp.float32(jnp.inf), progress=jnp.float32(1))
         key = derive_key(dice[0], Purpose.ACT, dice[1])
         carry, obs = jax.tree.map(lambda leaf: leaf[None], (carry, obs))

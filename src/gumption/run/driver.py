@@ -3,38 +3,15 @@
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 from gumption.core.errors import GumptionError, Stopped
 from gumption.core.records import Tree
 from gumption.core.signals import stop_if_signalled
-from gumption.run.evaluation import Score
 from gumption.run.folder import RunFolder
 from gumption.run.loop import Loop, Report
+from gumption.run.result import Result
+from gumption.run.sample import Sampler
 from gumption.run.trend import still_improving
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    """What a finished run came to. The scores are None where nothing was evaluated."""
-
-    steps: int
-    updates: int
-    eval_steps: int
-    policy_steps: int
-    """The step at which the kept policy was taken."""
-    horizon: int
-    solved: bool
-    improving: bool
-    score: Score | None
-    random_score: Score | None
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Result":
-        for key in ("score", "random_score"):
-            stored = stored | {key: stored[key] and Score(**stored[key])}
-        return cls(**stored)
 
 
 def save(loop: Loop, folder: RunFolder) -> tuple[Tree, int]:
@@ -75,10 +52,13 @@ def drive(
                 save(loop, folder)
         raise
     policy, policy_steps = save(loop, folder)
+    sampler = Sampler(loop.collector.spec)
     try:
-        score, random_score = loop.judge.score(policy, loop.collector.steps)
+        score, random_score = loop.judge.score(policy, loop.collector.steps, sampler)
     except Stopped as stopped:
         raise Stopped(stopped.signal_number, folder.path) from None
+    if score:
+        folder.write_sample(sampler.sample())
     return Result(
         steps=loop.collector.steps,
         updates=loop.state.updates,

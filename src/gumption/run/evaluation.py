@@ -65,6 +65,9 @@ class Move(NamedTuple):
     outcome: Outcome
 
 
+Watch = Callable[[Move], None] | None
+
+
 class Evaluator:
     def __init__(self, envs: PythonEnvs, spec: Spec) -> None:
         self.envs, self.spec = envs, spec
@@ -83,7 +86,7 @@ class Evaluator:
         seed: int,
         episodes: int,
         horizon: int,
-        watch: Callable[[Move], None] | None = None,
+        watch: Watch = None,
         until: float = math.inf,
     ) -> Score:
         """Every episode that is begun is finished, so that short ones are not favoured.
@@ -106,7 +109,7 @@ class Evaluator:
         seed: int,
         episodes: int,
         horizon: int,
-        watch: Callable[[Move], None] | None,
+        watch: Watch,
         until: float,
     ) -> Score:
         size = player.most_lanes

@@ -3,8 +3,9 @@
 import contextlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,15 @@ from gumption.core.errors import InputError
 from gumption.core.records import Tree
 from gumption.core.spec import Spec
 from gumption.run import storage
+from gumption.run.result import Result
+from gumption.run.sample import Sample
 from gumption.run.shelf import Shelf
 from gumption.run.trees import Tensors, to_tensors
 
 RECORD, SETTINGS, METRICS, RESULT = "run.json", "settings.toml", "metrics.jsonl", "result.json"
+EVENTS = "tensorboard"
 CHECKPOINT, BLOCKS, LOCK = "checkpoint.safetensors", "replay", ".gumption.lock"
+SAMPLE, SEEDS, SEARCH = "episode.safetensors", "seeds.json", "search.json"
 POLICIES = {"best": "policy.safetensors", "last": "last.safetensors"}
 
 
@@ -47,6 +52,20 @@ class Record:
     checkpoint_every: float
     versions: dict[str, str]
     spec: Spec
+    env_mark: str = ""
+    """Tells apart environments that have the same name and arguments."""
+    devices: int = 1
+    """On each host."""
+    hosts: int = 1
+    tensorboard: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"spec": self.spec.to_json()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Record":
+        stored = stored | {"spec": Spec.from_json(stored["spec"])}
+        return cls(**stored)
 
 
 class RunFolder:
@@ -57,14 +76,14 @@ class RunFolder:
     def require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give --out a new folder.")
-        if (self.path / RECORD).exists():
+        if any((self.path / name).exists() for name in (RECORD, SEEDS, SEARCH)):
             raise InputError(
                 f"{self.path} already holds a run, which is never overwritten. Give --out "
                 f"another folder, or carry on with: gumption resume {self.path}"
             )
         # The record is written last, so a start that was killed leaves a lock and no log.
         abandoned = (self.path / LOCK).exists() and not (self.path / METRICS).exists()
-        for name in (SETTINGS, METRICS, RESULT, CHECKPOINT, BLOCKS, *POLICIES.values()):
+        for name in (SETTINGS, METRICS, RESULT, SAMPLE, CHECKPOINT, BLOCKS, *POLICIES.values()):
             if (self.path / name).exists() and not abandoned:
                 raise InputError(f"{self.path} already has a {name}. Give --out another folder.")
 
@@ -90,17 +109,15 @@ class RunFolder:
 
     def write_record(self, record: Record) -> None:
         storage.write_text(self.path / SETTINGS, tomli_w.dumps(record.settings))
-        storage.write_json(self.path / RECORD, vars(record) | {"spec": record.spec.to_json()})
+        storage.write_json(self.path / RECORD, record.to_json())
 
     def read_record(self) -> Record:
+        if (self.path / SEARCH).is_file():
+            raise InputError(f"{self.path} holds a search. Give one of the runs inside it.")
         if not (self.path / RECORD).is_file():
             cause = f"has no {RECORD}" if self.path.exists() else "does not exist"
             raise InputError(f"{self.path} {cause}. Give the folder that `train` made.")
-        stored = storage.read_json(self.path / RECORD)
-        try:
-            return Record(spec=Spec.from_json(stored.pop("spec")), **stored)
-        except (KeyError, TypeError, ValueError) as error:
-            raise storage.damaged(self.path / RECORD, repr(error)) from None
+        return storage.read_as(Record.from_json, self.path / RECORD)
 
     def write_policy(self, which: str, policy: Tree, facts: dict[str, Any]) -> None:
         storage.write_tensors(self.path / POLICIES[which], to_tensors("policy", policy), facts)
@@ -124,7 +141,32 @@ class RunFolder:
         log = self.path / METRICS
         if log.exists() and log.stat().st_size > checkpoint_facts["logged_bytes"]:
             os.truncate(log, checkpoint_facts["logged_bytes"])
-        (self.path / RESULT).unlink(missing_ok=True)
+        for name in (RESULT, SAMPLE):
+            (self.path / name).unlink(missing_ok=True)
+
+    def read_files(self) -> dict[str, bytes]:
+        """All of it, to send to another machine."""
+        files = (path for path in self.path.rglob("[!.]*") if path.is_file())
+        return {path.relative_to(self.path).as_posix(): path.read_bytes() for path in files}
+
+    def write_files(self, files: dict[str, bytes]) -> None:
+        """In an order that leaves a run fit to resume, wherever it is cut short."""
+        if RECORD not in files:
+            return
+        last = (CHECKPOINT, RECORD, RESULT)
+        with self.locked():
+            (self.path / RESULT).unlink(missing_ok=True)
+            for name in sorted(files, key=lambda name: last.index(name) if name in last else -1):
+                storage.make_folder((self.path / name).parent)
+                storage.write_bytes(self.path / name, files[name])
+            for path in (*self.path.glob(f"{BLOCKS}/*"), *self.path.glob(f"{EVENTS}/*.gumption")):
+                if path.relative_to(self.path).as_posix() not in files:
+                    path.unlink()
+
+    def drop_checkpoint(self) -> None:
+        """For a run that will never be resumed."""
+        (self.path / CHECKPOINT).unlink(missing_ok=True)
+        shutil.rmtree(self.path / BLOCKS, ignore_errors=True)
 
     def log(self, row: dict[str, Any]) -> None:
         try:
@@ -134,14 +176,25 @@ class RunFolder:
             raise storage.cannot_write(self.path / METRICS, error) from None
 
     def read_log(self) -> list[dict[str, Any]]:
+        """A last line that is still being written, or that a kill has cut short, is left out."""
         log = self.path / METRICS
         try:
-            return list(map(json.loads, log.read_bytes().splitlines())) if log.exists() else []
-        except ValueError as error:
+            lines = log.read_bytes().split(b"\n")[:-1] if log.exists() else []
+            return [json.loads(line) for line in lines if line.strip()]
+        except (OSError, ValueError) as error:
             raise storage.damaged(log, error) from None
 
-    def write_result(self, result: dict[str, Any]) -> None:
-        storage.write_json(self.path / RESULT, result)
+    def write_sample(self, sample: Sample) -> None:
+        storage.write_tensors(self.path / SAMPLE, sample._asdict(), {})
 
-    def read_result(self) -> dict[str, Any] | None:
-        return storage.read_json(self.path / RESULT) if (self.path / RESULT).exists() else None
+    def read_sample(self) -> Sample | None:
+        if not (self.path / SAMPLE).exists():
+            return None
+        return Sample(**storage.read_tensors(self.path / SAMPLE)[0])
+
+    def write_result(self, result: Result) -> None:
+        storage.write_json(self.path / RESULT, asdict(result))
+
+    def read_result(self) -> Result | None:
+        finished = (self.path / RESULT).exists()
+        return storage.read_as(Result.from_json, self.path / RESULT) if finished else None

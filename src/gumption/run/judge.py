@@ -13,7 +13,7 @@ import numpy as np
 from gumption.core.records import Tree
 from gumption.run.deadline import Deadline
 from gumption.run.decider import Decider
-from gumption.run.evaluation import Evaluator, Score, standard_error
+from gumption.run.evaluation import Evaluator, Score, Watch, standard_error
 from gumption.run.players import Player
 from gumption.run.randomness import first_scoring_seed, first_selection_seed, first_trial_seed
 
@@ -118,19 +118,21 @@ class Judge:
             self.best, state.best_at, state.best_returns = policy, steps, returns
         return float(np.mean(returns))
 
-    def score(self, policy: Tree, steps: int) -> tuple[Score | None, Score | None]:
+    def score(
+        self, policy: Tree, steps: int, watch: Watch = None
+    ) -> tuple[Score | None, Score | None]:
         """The policy's score and a random policy's, on episodes that nothing has seen."""
         if self.evaluator is None:
             return None, None
         asked, seed = self.rules.episodes, first_scoring_seed(self.rules.seed)
         fewest = TRIAL if self.state.solved else 1 if self.rules.deadline else 2
         count = asked or _within(fewest, 100, 0.75 * self._steps_left(steps) / self._length())
-        score = self._play(policy, seed, count)
+        score = self._play(policy, seed, count, watch)
         if not score.returns:
             return None, None
         affordable = self._steps_left(steps) / (self.state.first_length or self.horizon)
         count = min(count, 20 if asked else _within(max(2, fewest // 2), 20, affordable))
-        random = self._watch(self.evaluator.random(seed), seed, count)
+        random = self._timed(self.evaluator.random(seed), seed, count)
         return score, random if random.returns else None
 
     def closing_seconds(self, budget: float) -> float:
@@ -163,20 +165,20 @@ class Judge:
                 return trial, lead >= 0
         return screen, False  # time ran out
 
-    def _play(self, policy: Tree, seed: int, episodes: int) -> Score:
+    def _play(self, policy: Tree, seed: int, episodes: int, watch: Watch = None) -> Score:
         assert self.evaluator is not None
-        score = self._watch(self.evaluator.trained(self._decider, policy), seed, episodes)
+        score = self._timed(self.evaluator.trained(self._decider, policy), seed, episodes, watch)
         self.state.check_length = float(np.mean(score.lengths or self.state.check_length))
         return score
 
-    def _watch(self, player: Player, seed: int, episodes: int) -> Score:
+    def _timed(self, player: Player, seed: int, episodes: int, watch: Watch = None) -> Score:
         assert self.evaluator is not None
         # Even when compiling has used up the time, a score is worth a moment, if steps are quick.
         grace = 0.5 if self._step_seconds() < 0.1 else 0.0
         left = max(self.rules.deadline.left, grace) if self.rules.deadline else math.inf
         until = time.perf_counter() + left
         before = self.evaluator.steps
-        score = self.evaluator.play(player, seed, episodes, self.horizon, until=until)
+        score = self.evaluator.play(player, seed, episodes, self.horizon, watch, until)
         self.state.eval_steps += self.evaluator.steps - before
         return score
 

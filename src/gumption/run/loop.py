@@ -36,6 +36,7 @@ class Report:
     """The line that this adds to `metrics.jsonl`, if any."""
     seconds_left: float = math.inf
     """Of a time budget."""
+    seed: int = 0
 
 
 @dataclass
@@ -88,7 +89,14 @@ class Loop:
             budget = self.budget if collector.iterations < MAX_ITERATIONS else None
             left = max(0, judge.rules.deadline.left) if judge.rules.deadline else math.inf
             yield Report(
-                steps, budget, state.updates, state.seconds, state.training_return, row, left
+                steps,
+                budget,
+                state.updates,
+                state.seconds,
+                state.training_return,
+                row,
+                left,
+                collector.seed,
             )
             if last or judge.state.solved:
                 return

@@ -1,12 +1,14 @@
 """A trained policy, as a user holds it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 
+from gumption.core.batches import rows_of
 from gumption.core.errors import InputError
 from gumption.core.images import without_flicker
 from gumption.core.observations import (
@@ -26,25 +28,50 @@ class NotOffered(InputError, AttributeError):
     """An AttributeError, so that `hasattr` tells whether a policy has values or probabilities."""
 
 
+@dataclass
+class _Lanes:
+    """The episodes in play, one for each row."""
+
+    count: int
+    carry: Tree
+    calls: np.ndarray
+    frames: list[Any]
+    held: Action
+    """These three serve only where decisions are held."""
+
+
 class Policy:
-    """Takes observations as the environment gives them, and gives actions that it takes."""
+    """Takes observations as the environment gives them, and gives actions that it takes.
+
+    Given a batch, with an extra first axis, each method answers with a batch.
+    """
 
     def __init__(self, agent: Agent, spec: Spec, weights: Tree, horizon: int) -> None:
         self.agent, self.spec, self.weights = agent, spec, jax.device_put(weights)
         self.horizon = horizon
         """Where its run cut an episode that did not end."""
         self.decider = Decider(agent, spec)
+        self.repeat = spec.atari.repeat if spec.atari else 1
+        """Steps for which a decision is held, where a game shows frames that training skipped."""
         self._decide = [self.decider.bind(self.weights, explore) for explore in (False, True)]
+        self._remembers = self.repeat > 1 or bool(jax.tree.leaves(self.decider.initial_carry(1)))
         self.reset(seed=0)
 
-    def reset(self, seed: int | None = None) -> None:
-        """Call at the start of an episode. A seed makes exploring actions repeatable."""
-        self._carry = self.decider.initial_carry(1)
-        self._calls = 0
-        self._held: Any = None
-        self._frame_before: Any = None
+    def reset(self, seed: int | None = None, rows: Any = None) -> None:
+        """Call at the start of an episode. A seed makes exploring actions repeatable.
+
+        In a batch, `rows` has a flag for each row, set where an episode starts.
+        """
         if seed is not None:
             self._seed, self._decisions = seed % 2**32, 0
+        if rows is None:
+            self._lanes: _Lanes | None = None
+        elif (lanes := self._lanes) and self._remembers:
+            flags = np.asarray(rows)
+            if flags.dtype != bool or flags.shape != (lanes.count,):
+                raise InputError(f"rows must be {lanes.count} booleans, one for each observation.")
+            lanes.carry = _merged(flags, self._fresh(lanes.count).carry, lanes.carry)
+            lanes.calls[flags] = 0
 
     def act(self, obs: Any, mask: Any = None, explore: bool = False) -> Any:
         """The best action or, with `explore`, one drawn as at the end of training."""
@@ -53,28 +80,44 @@ class Policy:
                 "This policy was trained with action masks, and knows nothing of illegal "
                 "actions. Call act(obs, mask=...) with the environment's current mask."
             )
-        if self.spec.atari is None or self.spec.atari.repeat == 1:
-            return self._choose(obs, mask, explore)
-        # This game shows every frame, and training decided on only one in a few.
-        if self._calls % self.spec.atari.repeat == 0:
-            fits = np.shape(obs) == np.shape(self._frame_before)
-            seen = without_flicker(self._frame_before, obs) if fits else obs
-            self._held = self._choose(seen, mask, explore)
-        self._calls, self._frame_before = self._calls + 1, np.array(obs)
-        return self._held
+        rows, masks, batched = self._rows(obs, mask)
+        lanes, codec = self._lanes_for(len(rows)), self.spec.actions
+        if self.repeat == 1:
+            lanes.carry, action = self._choose(lanes, rows, masks, explore)
+        else:
+            action = self._hold(lanes, rows, masks, explore)
+        self._lanes = lanes
+        return (
+            self.spec.action.assemble(codec.typed(action)) if batched else codec.decode(action)[0]
+        )
 
-    def _choose(self, obs: Any, mask: Any, explore: bool) -> Any:
-        batch = self._read(obs, mask)
-        self._decisions += 1
-        dice = np.array([[self._seed, self._decisions % 2**32 or 1]], np.uint32)
-        self._carry, action = self._decide[bool(explore)](self._carry, batch, dice)
-        return self.spec.actions.decode(Action(*map(np.asarray, action)))[0]
+    def _hold(self, lanes: _Lanes, rows: list[Any], masks: list[Any], explore: bool) -> Action:
+        if (due := lanes.calls % self.repeat == 0).any():
+            seen = [
+                without_flicker(before, row) if calls and np.shape(row) == before.shape else row
+                for calls, before, row in zip(lanes.calls, lanes.frames, rows, strict=True)
+            ]
+            chosen = self._choose(lanes, seen, masks, explore)
+            lanes.carry, lanes.held = _merged(due, chosen, (lanes.carry, lanes.held))
+        lanes.calls += 1
+        lanes.frames = [np.array(row) for row in rows]
+        return lanes.held
+
+    def _choose(
+        self, lanes: _Lanes, rows: list[Any], masks: list[Any], explore: bool
+    ) -> tuple[Tree, Action]:
+        batch, dice = self._read(rows, masks), np.zeros((_padded(len(rows)), 2), np.uint32)
+        for row in range(len(rows)):
+            self._decisions += 1
+            dice[row] = self._seed, self._decisions % 2**32 or 1
+        carry, action = self._decide[bool(explore)](lanes.carry, batch, dice)
+        return carry, Action(*(np.asarray(part)[: len(rows)] for part in action))
 
     @cached_property
-    def value(self) -> Callable[..., float]:
+    def value(self) -> Callable[..., Any]:
         """`value(obs)`: the expected discounted return, in the environment's reward units."""
         query = self._query("value")
-        return lambda obs, mask=None: float(query(obs, mask))
+        return lambda obs, mask=None: found if (found := query(obs, mask)).ndim else float(found)
 
     @cached_property
     def q_values(self) -> Callable[..., np.ndarray]:
@@ -94,15 +137,60 @@ class Policy:
         program = jax.jit(getattr(self.agent, name))
 
         def query(obs: Any, mask: Any = None) -> np.ndarray:
-            return np.array(program(self.weights, self._carry, self._read(obs, mask)))[0]
+            rows, masks, batched = self._rows(obs, mask)
+            carry = self._lanes_for(len(rows)).carry
+            answers = np.array(program(self.weights, carry, self._read(rows, masks)))
+            return answers[: len(rows)] if batched else answers[0]
 
         return query
 
-    def _read(self, obs: Any, mask: Any) -> Obs:
-        batch = empty_obs(self.spec, 1)
-        write_features(self.spec, batch, 0, obs)
-        if fault := first_not_finite(self.spec, batch):
+    def _rows(self, obs: Any, mask: Any) -> tuple[list[Any], list[Any], bool]:
+        if (rows := rows_of(self.spec.observation, obs)) is None:
+            return [obs], [mask], False
+        if mask is not None and np.shape(mask)[:1] != (len(rows),):
+            raise InputError(f"A batch of {len(rows)} observations needs a mask for each.")
+        return rows, [None] * len(rows) if mask is None else list(mask), True
+
+    def _lanes_for(self, count: int) -> _Lanes:
+        if self._lanes and self._lanes.count == count:
+            return self._lanes
+        if self._lanes and self._remembers:
+            raise InputError(
+                f"This policy is remembering {self._lanes.count} episodes, and was given {count}. "
+                "Keep each in its own row, or call reset() first."
+            )
+        return self._fresh(count)
+
+    def _fresh(self, count: int) -> _Lanes:
+        carry, held = self.decider.initial_carry(_padded(count)), self.spec.actions.blank(count)
+        return _Lanes(count, carry, np.zeros(count, int), [None] * count, held)
+
+    def _read(self, rows: list[Any], masks: list[Any]) -> Obs:
+        spec, batch = self.spec, empty_obs(self.spec, _padded(len(rows)))
+        holder = mask_field(spec) if spec.masked else None
+        if batch.legal is None and masks and masks[0] is not None:
+            batch = batch._replace(
+                legal=np.ones((_padded(len(rows)), sum(spec.actions.options)), bool)
+            )
+        for row, (obs, mask) in enumerate(zip(rows, masks, strict=True)):
+            write_features(spec, batch, row, obs)
+            mask = holder.find(obs) if holder and mask is None else mask
+            if mask is not None and batch.legal is not None:
+                batch.legal[row] = read_mask(spec, mask)
+        if fault := first_not_finite(spec, batch):
             raise InputError(fault[1])
-        if mask is None and self.spec.masked and (field := mask_field(self.spec)):
-            mask = field.find(obs)
-        return batch if mask is None else batch._replace(legal=read_mask(self.spec, mask)[None])
+        return batch
+
+
+def _padded(count: int) -> int:
+    """A power of two, since every size of batch is compiled."""
+    return 1 << max(0, count - 1).bit_length()
+
+
+def _merged(flags: np.ndarray, chosen: Tree, others: Tree) -> Tree:
+    def merge(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+        merged, rows = np.array(old), flags.nonzero()[0]
+        merged[rows] = np.asarray(new)[rows]
+        return merged
+
+    return jax.tree.map(merge, chosen, others)

@@ -16,10 +16,11 @@ from gumption.core.observations import columns_of, empty_obs
 from gumption.core.protocols import Agent, PythonEnvs
 from gumption.core.records import AnyArray, Obs, Rollout, Transition, Tree
 from gumption.core.spec import Spec
-from gumption.run.collector import Collector, Position, TrainingState
+from gumption.run.collector import Collector, Position, TrainingState, on_device
 from gumption.run.compilation import release_compilers_memory
 from gumption.run.journal import Journal
 from gumption.run.packing import Packing
+from gumption.run.placement import Placement
 from gumption.run.randomness import Purpose, derive_key
 from gumption.run.shelf import Shelf
 from gumption.run.trees import Tensors, from_tensors, to_tensors, tree_bytes
@@ -40,14 +41,19 @@ class PythonCollector(Collector):
     """Everything that crosses into compiled code is packed, and written here through views."""
 
     def __init__(
-        self, agent: Agent, envs: PythonEnvs, spec: Spec, seed: int, iterations: int
+        self,
+        agent: Agent,
+        envs: PythonEnvs,
+        spec: Spec,
+        seed: int,
+        iterations: int,
+        placement: Placement = Placement(),
     ) -> None:
         super().__init__(agent, spec, seed, iterations)
         self._envs, lanes = envs, agent.num_envs
         self._lanes = list(range(lanes))
         self._journal = Journal(spec, seed, lanes)
         self._act = jax.jit(self._packed_act)
-        self._learn = jax.jit(self._packed_learn, donate_argnums=0)
 
         steps, carry = self.rollout_shapes
         one_step = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), steps)
@@ -68,6 +74,7 @@ class PythonCollector(Collector):
 
         self._columns = jax.tree.leaves(self._steps)
         self._obs_leaves = jax.tree.leaves(self._now.obs)
+        self.program = placement.program(self._packed_learn, self._learning_shapes)
         if tree_bytes(self._template) > LARGE_STATE_BYTES:
             self._compile_early()
 
@@ -84,7 +91,7 @@ class PythonCollector(Collector):
         return self._state_packing.unpack([np.array(words), *large])
 
     def set_state(self, state: TrainingState) -> None:
-        self._packed_state: list[Array] = jax.device_put(self._state_packing.pack(state, np))
+        self._packed_state: list[Array] = on_device(self._state_packing.pack(state, np))
 
     def advance(self, until: int, seconds: float, pause_between_episodes: bool = False) -> None:
         deadline = time.perf_counter() + seconds
@@ -119,10 +126,14 @@ class PythonCollector(Collector):
 
     def _compile_early(self) -> None:
         """Before a large replay is made, so that it and the compiler never need memory at once."""
-        state = jax.eval_shape(lambda tree: self._state_packing.pack(tree, jnp), self._template)
-        self._act.lower(state, self._carry, self._packed_now).compile()
-        self._learn.lower(state, self._packed_rollout, self._carry).compile()
+        state, rollout, carry = self._learning_shapes()
+        self._act.lower(state, carry, self._packed_now).compile()
+        self.program.lower(state, rollout, carry).compile()
         release_compilers_memory()
+
+    def _learning_shapes(self) -> Tree:
+        state = jax.eval_shape(lambda tree: self._state_packing.pack(tree, jnp), self._template)
+        return state, self._packed_rollout, self._carry
 
     def _rebuild(self, lane: int) -> bool:
         return self._journal.replay(self._envs, lane, self._now.obs, self._now.first[lane])
@@ -172,7 +183,7 @@ class PythonCollector(Collector):
     def _finish_iteration(self) -> None:
         self.whole = False
         self._rollout_position[...] = self._now.position
-        self._packed_state = self._learn(
+        self._packed_state = self.program(
             self._packed_state, self._packed_rollout, self._start_carry
         )
         self._packed_state[0].block_until_ready()  # the rollout's memory is about to be reused

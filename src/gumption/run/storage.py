@@ -1,10 +1,12 @@
 """Files that are whole or absent, never half written, and that are checked when read."""
 
+import contextlib
 import json
 import os
 import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import safetensors
@@ -14,6 +16,7 @@ from gumption.core.errors import GumptionError, InputError
 from gumption.run.trees import Tensors
 
 FORMAT = 1
+T = TypeVar("T")
 
 
 def make_folder(path: Path) -> None:
@@ -23,8 +26,32 @@ def make_folder(path: Path) -> None:
         raise cannot_write(path, error) from None
 
 
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        draft.unlink(missing_ok=True)
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(draft)):
+            raise  # from whatever was supplying the content
+        raise cannot_write(path, error) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with drafting(path) as file:
+        file.write(content)
+
+
 def write_text(path: Path, text: str) -> None:
-    _replace(path, text.encode())
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, data: dict[str, Any]) -> None:
@@ -37,9 +64,17 @@ def read_json(path: Path) -> dict[str, Any]:
         _require_known_format(path, data.pop("format"))
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise damaged(path, error) from None
     return data
+
+
+def read_as(parse: Callable[[dict[str, Any]], T], path: Path) -> T:
+    stored = read_json(path)
+    try:
+        return parse(stored)
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+        raise damaged(path, repr(error)) from None
 
 
 def write_tensors(path: Path, tensors: Tensors, facts: dict[str, Any]) -> None:
@@ -48,7 +83,7 @@ def write_tensors(path: Path, tensors: Tensors, facts: dict[str, Any]) -> None:
     header = {"format": FORMAT, "facts": text, "crc32": _checksum(tensors, text)}
     # As one entry, since several would be written in an order that varies.
     metadata = {"gumption": json.dumps(header)}
-    _replace(path, safetensors.numpy.save(tensors, metadata))
+    write_bytes(path, safetensors.numpy.save(tensors, metadata))
 
 
 def read_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
@@ -91,18 +126,3 @@ def _checksum(tensors: Tensors, text: str) -> int:
     for name in sorted(tensors):
         checksum = zlib.crc32(tensors[name].ravel().view(np.uint8).data, checksum)
     return checksum
-
-
-def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        draft.unlink(missing_ok=True)
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise cannot_write(path, error) from None
-    finally:
-        draft.unlink(missing_ok=True)

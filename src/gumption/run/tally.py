@@ -16,11 +16,17 @@ class Tally(NamedTuple):
     """Return and length so far of each lane's current episode."""
     sums: Float[AnyArray, " sum"]
     """Episodes, their returns and lengths, updates, then each metric in the order of its name."""
+    rewards: Float[AnyArray, "2"]
+    """The lowest and the highest."""
 
     @classmethod
     def empty(cls, lanes: int, metric_names: list[str]) -> "Tally":
         sums = np.zeros(_METRICS + len(metric_names), np.float32)
-        return cls(np.zeros((2, lanes), np.float32), sums)
+        return cls(np.zeros((2, lanes), np.float32), sums, np.array([np.inf, -np.inf], np.float32))
+
+    def cleared(self) -> "Tally":
+        empty = Tally.empty(0, [])
+        return Tally(self.open_episodes, np.zeros(self.sums.shape, np.float32), empty.rewards)
 
     def add(self, steps: Transition, metrics: Metrics) -> "Tally":
         time = jnp.arange(len(steps.reward))[:, None]
@@ -38,18 +44,21 @@ class Tally(NamedTuple):
         added: Array = jnp.array(
             [(steps.ended & real).sum(), *closed.sum(1), updates, *weighted], float
         )
-        return Tally(still_open, self.sums + added.astype(jnp.float32))
+        lowest = jnp.minimum(self.rewards[0], steps.reward.min())
+        ends = jnp.array([lowest, jnp.maximum(self.rewards[1], steps.reward.max())])
+        return Tally(still_open, self.sums + added.astype(jnp.float32), ends)
 
 
 def metric_names(metrics: Metrics) -> list[str]:
     return sorted(set(metrics) - {"updates"})
 
 
-def read_sums(sums: np.ndarray, names: list[str]) -> dict[str, Any]:
+def read_tally(tally: Tally, names: list[str]) -> dict[str, Any]:
     """Means, leaving out those of nothing."""
-    totals = sums.tolist()
+    totals = np.asarray(tally.sums).tolist()
     episodes, updates = round(totals[_EPISODES]), round(totals[_UPDATES])
     row: dict[str, Any] = {"episodes": episodes, "updates": updates}
+    row["lowest_reward"], row["highest_reward"] = np.asarray(tally.rewards).tolist()
     if episodes:
         row |= {"return": totals[_RETURN] / episodes, "length": totals[_LENGTH] / episodes}
     if updates:

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def as_csv(transcripts: dict[str, Transcript], spec: Spec, seed: int) -> str:
     keys = sorted({key for each in transcripts.values() for key in each.info_means()})
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    spaces = [*_columns(spec.observation), *_columns(spec.action)]
+    spaces = [*column_names(spec.observation), *column_names(spec.action)]
     ends = ["reward", "terminated", "truncated", *(f"info.{key}" for key in keys)]
     writer.writerow(["policy", "episode", "seed", "step", *spaces, *ends])
     for name, transcript in transcripts.items():
@@ -74,9 +75,10 @@ def as_csv(transcripts: dict[str, Transcript], spec: Spec, seed: int) -> str:
     return text.getvalue()
 
 
-def _columns(space: Space) -> list[str]:
-    return [
+def column_names(space: Space, images: bool = True) -> Iterator[str]:
+    return (
         ".".join(map(str, [space.name, *field.path, *index]))
         for field in space.fields
+        if images or not field.image
         for index in np.ndindex(field.shape)
-    ]
+    )

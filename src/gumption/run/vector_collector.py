@@ -5,14 +5,22 @@ import numpy as np
 
 from gumption.core.protocols import Agent
 from gumption.envs.vector import VectorLanes
+from gumption.run.placement import Placement
 from gumption.run.python_collector import PythonCollector
 from gumption.run.shelf import Shelf
 from gumption.run.trees import Tensors
 
 
 class VectorCollector(PythonCollector):
-    def __init__(self, agent: Agent, lanes: VectorLanes, seed: int, iterations: int) -> None:
-        super().__init__(agent, lanes, lanes.envs.spec, seed, iterations)
+    def __init__(
+        self,
+        agent: Agent,
+        lanes: VectorLanes,
+        seed: int,
+        iterations: int,
+        placement: Placement = Placement(),
+    ) -> None:
+        super().__init__(agent, lanes, lanes.envs.spec, seed, iterations, placement)
         self._shared = lanes
         self._idle = np.zeros((agent.rollout_steps, agent.num_envs), bool)
 

@@ -12,11 +12,13 @@ from jaxtyping import Array, ArrayLike
 from gumption.algorithms.replay_agent import ReplayAgent, ReplayState
 from gumption.algorithms.scales import Scales
 from gumption.core.records import Action, Clock, Metrics, Obs, Tree
+from gumption.core.search import Around, Search
 from gumption.core.settings import RATE, UNIT, WIDTH, changed, setting
 from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch
 from gumption.nets.torso import Torso
 from gumption.ops.descent import trainable
+from gumption.ops.statistics import explained
 
 Net = Callable[[Array], Array]
 Critics = tuple[Net, Net]
@@ -50,6 +52,7 @@ class ActorCritic(ReplayAgent):
     """Its learner has `torso`, `actor` and `critics`, each with its optimiser, and `targets`."""
 
     accepts: ClassVar[str] = "continuous (Box) actions"
+    search: ClassVar[Search] = {"target_rate": Around(4)}
 
     # With fewer, a runner tends to settle for the first gait that it finds.
     warmup_steps: int = changed(ReplayAgent, "warmup_steps", 5000)
@@ -112,7 +115,8 @@ class ActorCritic(ReplayAgent):
             torso=learner.torso.descend(to_torso(by_input)[0], self.rate(clock)),
             critics=learner.critics.descend(gradients, self.rate(clock)),
         )
-        return learner, inputs, {"critic_loss": loss, "value": scales.value(targets.mean())}
+        metrics = {"critic_loss": loss, "value": scales.value(targets.mean())}
+        return learner, inputs, metrics | {"explained": explained(loss / 2, targets)}
 
     def act(
         self, policy: Policy, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool

@@ -6,7 +6,7 @@ policy is as random as it is asked to be.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from jaxtyping import Array, ArrayLike
 from gumption.algorithms.actor_critic.base import ActorCritic, Critics, Net, believed
 from gumption.algorithms.scales import Scales
 from gumption.core.records import Clock, Metrics
+from gumption.core.search import Around, Search
 from gumption.core.settings import NON_NEGATIVE, setting
 from gumption.core.spec import Spec
 from gumption.memory.replay import Batch
@@ -67,6 +68,8 @@ def actor_loss(
 @dataclass(frozen=True, kw_only=True)
 class SAC(ActorCritic):
     """Soft actor-critic: needs few steps, and thinks hard about each."""
+
+    search: ClassVar[Search] = {"temperature": Around(10), "target_entropy": (-2.0, -1.0, -0.5)}
 
     temperature: float = setting(0.01, "First price of entropy; 0 turns it off.", NON_NEGATIVE)
     target_entropy: float = setting(-1.0, "Entropy to aim for, per action dimension.")

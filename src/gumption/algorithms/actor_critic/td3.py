@@ -6,7 +6,7 @@ actor moves less often than the critics do.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,7 @@ from gumption.algorithms.actor_critic.base import (
 from gumption.algorithms.replay_agent import ReplayState
 from gumption.algorithms.scales import Scales
 from gumption.core.records import Clock, Metrics
+from gumption.core.search import Around, Search
 from gumption.core.settings import COUNT, NON_NEGATIVE, setting
 from gumption.core.spec import Spec
 from gumption.memory.replay import Batch
@@ -55,6 +56,8 @@ def actor_loss(actor: Net, critics: Critics, inputs: Array) -> Array:
 @dataclass(frozen=True, kw_only=True)
 class TD3(ActorCritic):
     """Twin delayed DDPG: a deterministic actor, with noise that you set."""
+
+    search: ClassVar[Search] = {"noise": Around(3), "target_noise": Around(2)}
 
     noise: float = setting(0.2, "Noise while exploring; the range is 2 wide.", NON_NEGATIVE)
     target_noise: float = setting(0.2, "Noise on the next action in targets.", NON_NEGATIVE)

@@ -5,7 +5,7 @@ than the critic expected. The critic also stands in for the rest of each episode
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from jaxtyping import Array
 
@@ -16,6 +16,7 @@ from gumption.algorithms.policy_gradient.base import (
     noise_speed_for,
 )
 from gumption.core.records import Clock, Metrics, Rollout
+from gumption.core.search import Around, Search
 from gumption.core.settings import COUNT, LANES, POSITIVE, RATE, UNIT, setting
 from gumption.core.spec import Problem
 from gumption.ops.distributions import ActionDistribution
@@ -24,6 +25,8 @@ from gumption.ops.distributions import ActionDistribution
 @dataclass(frozen=True, kw_only=True)
 class A2C(PolicyGradientAgent):
     """Advantage actor-critic: one cheap update for every few steps."""
+
+    search: ClassVar[Search] = {"lam": (0.9, 0.95, 1.0), "rollout_steps": Around(2)}
 
     num_envs: int = setting(16, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(16, "Steps in each environment per update.", COUNT)

@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from gumption.algorithms.perception import RememberingAgent
 from gumption.core.records import Action, Clock, Metrics, Obs, Transition, Tree
+from gumption.core.search import DISCOUNTS, Around, Search
 from gumption.core.settings import NON_NEGATIVE, POSITIVE, RATE, UNIT, WIDTH, setting
 from gumption.core.spec import Problem, Spec
 from gumption.nets.encoder import Encoder
@@ -20,7 +21,7 @@ from gumption.nets.torso import Seen, Torso
 from gumption.ops.descent import Trainable, trainable
 from gumption.ops.distributions import ActionDistribution
 from gumption.ops.returns import lambda_returns
-from gumption.ops.statistics import Moments, resting_value, standardise
+from gumption.ops.statistics import Moments, explained, resting_value, standardise
 
 
 class Policy(NamedTuple):
@@ -64,6 +65,11 @@ class PolicyGradientAgent(RememberingAgent):
     """A subclass gives `actor_loss`, and a `learn` made of `estimate` and `improve`."""
 
     accepts: ClassVar[str] = "any actions, and masks"
+    search: ClassVar[Search] = {
+        "learning_rate": Around(6),
+        "gamma": DISCOUNTS,
+        "entropy_weight": Around(20),
+    }
 
     gamma: float = setting(0.99, "Discount per step.", UNIT)
     learning_rate: float = setting(5e-4, "Adam's step size for the actor.", RATE)
@@ -157,7 +163,8 @@ class PolicyGradientAgent(RememberingAgent):
         features = torso.replay(encoder, samples.seen)
         loss, metrics = self.actor_loss(actor(features, samples.seen.obs.legal), samples)
         error = critic_loss(critic, features, samples.target)
-        return loss + error, metrics | {"critic_loss": error}
+        fit = explained(error, samples.target)
+        return loss + error, metrics | {"critic_loss": error, "explained": fit}
 
     def improve(self, state: State, samples: Samples, clock: Clock) -> tuple[State, Metrics]:
         """One gradient step for each network."""
@@ -170,6 +177,7 @@ class PolicyGradientAgent(RememberingAgent):
         moved = actor.net.log_std - state.actor.net.log_std
         log_std = state.actor.net.log_std + self.noise_speed * moved
         actor = eqx.tree_at(lambda actor: actor.net.log_std, actor, log_std)
+        metrics["value"] = state.returns.restore(samples.target.mean())
         return state._replace(torso=torso, actor=actor, critic=critic), metrics
 
 

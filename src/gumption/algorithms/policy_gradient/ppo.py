@@ -5,7 +5,7 @@ probability once it has moved far from the policy that collected the data.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from gumption.algorithms.policy_gradient.base import (
     noise_speed_for,
 )
 from gumption.core.records import Clock, Metrics, Rollout
+from gumption.core.search import Around, Search
 from gumption.core.settings import COUNT, LANES, POSITIVE, UNIT, changed, setting
 from gumption.core.spec import Problem
 from gumption.ops.distributions import ActionDistribution
@@ -32,6 +33,13 @@ def clipped_objective(ratio: Array, advantage: Array, clip: float) -> Array:
 @dataclass(frozen=True, kw_only=True)
 class PPO(PolicyGradientAgent):
     """Proximal policy optimisation: robust, and quick where steps are cheap."""
+
+    search: ClassVar[Search] = {
+        "lam": (0.8, 0.9, 0.95, 0.98),
+        "epochs": Around(2),
+        "batch_size": Around(2),
+        "clip": (0.1, 0.2, 0.3),
+    }
 
     num_envs: int = setting(16, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(128, "Steps in each environment per iteration.", COUNT)

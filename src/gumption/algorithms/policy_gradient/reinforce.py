@@ -7,7 +7,7 @@ rollout has hidden.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -19,6 +19,7 @@ from gumption.algorithms.policy_gradient.base import (
     noise_speed_for,
 )
 from gumption.core.records import Clock, Metrics, Rollout
+from gumption.core.search import Around, Search
 from gumption.core.settings import COUNT, LANES, POSITIVE, RATE, setting
 from gumption.core.spec import Problem, Spec
 from gumption.ops.distributions import ActionDistribution
@@ -33,6 +34,8 @@ def without_baseline(returns: Array) -> Array:
 @dataclass(frozen=True, kw_only=True)
 class Reinforce(PolicyGradientAgent):
     """REINFORCE: the plain policy gradient, from sampled returns."""
+
+    search: ClassVar[Search] = {"rollout_steps": Around(4)}
 
     num_envs: int = setting(8, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(512, "Steps in each environment per update.", COUNT)

@@ -6,6 +6,7 @@ or one lucky score would hold the search in place for good.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jaxtyping import Array
 
 from gumption.algorithms.search.base import Candidates, Scores, SearchAgent, Weights
 from gumption.core.records import Clock, Tree
+from gumption.core.search import Around, Search
 from gumption.core.settings import NON_NEGATIVE, POSITIVE, Range, setting
 
 
@@ -24,6 +26,8 @@ def acceptance(gain: Array, temperature: Array) -> Array:
 @dataclass(frozen=True, kw_only=True)
 class Annealing(SearchAgent):
     """Simulated annealing: a random walk over policies that grows ever more choosy."""
+
+    search: ClassVar[Search] = {"noise": Around(3), "spread": Around(3), "temperature": Around(10)}
 
     population: int = setting(16, "Episodes per comparison, half for each side.", Range(2, 4096))
     noise: float = setting(0.3, "Largest deviation of a step in the weights.", POSITIVE)

@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from gumption.core.protocols import Agent
 from gumption.core.records import Action, Clock, Metrics, Obs, Rollout, Transition, Tree
+from gumption.core.search import Search
 from gumption.core.settings import COUNT, LANES, WIDTH, Range, setting
 from gumption.core.spec import Problem, Spec
 from gumption.nets.encoder import Encoder
@@ -72,6 +73,7 @@ class SearchAgent(Agent):
     """A subclass gives `start`, `propose` and `revise`, on weights as flat vectors."""
 
     accepts: ClassVar[str] = "any actions, and masks"
+    search: ClassVar[Search] = {"hidden": ("", "16", "64")}
 
     population: int = setting(64, "Candidates per generation.", Range(2, 4096))
     num_envs: int = setting(64, "Environments stepped side by side.", LANES)

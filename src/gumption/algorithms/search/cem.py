@@ -5,6 +5,7 @@ alone it shrinks to a point too soon, so some variance is added, less as the bud
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxtyping import Array
 
 from gumption.algorithms.search.base import Candidates, Scores, SearchAgent, Weights
 from gumption.core.records import Clock
+from gumption.core.search import Around, Search
 from gumption.core.settings import NON_NEGATIVE, POSITIVE, RATE, UNIT, setting
 
 
@@ -24,6 +26,12 @@ def fit_to_elite(candidates: Candidates, scores: Scores, count: int) -> tuple[We
 @dataclass(frozen=True, kw_only=True)
 class CrossEntropy(SearchAgent):
     """The cross-entropy method: keeps the best policies and draws more like them."""
+
+    search: ClassVar[Search] = {
+        "elite_share": Around(2.5),
+        "initial_std": Around(3),
+        "extra_std": Around(4),
+    }
 
     elite_share: float = setting(0.2, "Share of the candidates that is kept.", RATE)
     initial_std: float = setting(0.5, "Deviation of the first candidates.", POSITIVE)

@@ -5,6 +5,7 @@ towards the changes that scored well. Only the order of the scores counts, not t
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxtyping import Array
 
 from gumption.algorithms.search.base import Candidates, Scores, SearchAgent, Weights
 from gumption.core.records import Clock, Tree
+from gumption.core.search import Around, Search
 from gumption.core.settings import POSITIVE, RATE, UNIT, setting
 from gumption.ops.descent import Trainable, trainable
 
@@ -24,6 +26,12 @@ def centred_ranks(scores: Scores) -> Scores:
 @dataclass(frozen=True, kw_only=True)
 class EvolutionStrategy(SearchAgent):
     """An evolution strategy: climbs the return by trying changed weights."""
+
+    search: ClassVar[Search] = {
+        "noise": Around(4),
+        "learning_rate": Around(4),
+        "weight_decay": Around(5),
+    }
 
     noise: float = setting(0.2, "Deviation of the changes that are tried.", POSITIVE)
     learning_rate: float = setting(0.1, "Adam's step size.", RATE)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from gumption.algorithms.scales import Scales
 from gumption.core.protocols import Agent
 from gumption.core.records import Action, Clock, Obs, Tree
+from gumption.core.search import Around, Search
 from gumption.core.settings import RATE, UNIT, setting
 from gumption.core.spec import Spec
 from gumption.nets.mlp import MLP
@@ -31,6 +32,7 @@ class Policy(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class GreedyAgent(Agent):
     accepts: ClassVar[str] = "one Discrete action, and masks"
+    search: ClassVar[Search] = {"explore_share": Around(3), "final_epsilon": Around(5)}
 
     first_epsilon: float = setting(1.0, "Share of random actions at the start.", UNIT)
     final_epsilon: float = setting(0.03, "Share of random actions after exploring.", UNIT)

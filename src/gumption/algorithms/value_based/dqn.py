@@ -19,6 +19,7 @@ from gumption.algorithms.replay_agent import ReplayAgent, ReplayState
 from gumption.algorithms.scales import Gauge, Scales
 from gumption.algorithms.value_based.base import GreedyAgent, Network, Policy
 from gumption.core.records import Clock, Metrics
+from gumption.core.search import Around, Search
 from gumption.core.settings import COUNT, LANES, RATE, UNIT, WIDTH, Range, changed, setting
 from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch
@@ -26,6 +27,7 @@ from gumption.nets.mlp import MLP
 from gumption.nets.torso import Torso
 from gumption.ops.descent import RULES, Trainable, move_towards, trainable
 from gumption.ops.distributions import only_legal, pick
+from gumption.ops.statistics import explained
 
 
 class Learner(NamedTuple):
@@ -70,6 +72,7 @@ class DQN(GreedyAgent, ReplayAgent):
     """Deep Q-learning, double, dueling and n-step: reuses every step many times."""
 
     shaping: ClassVar[tuple[str, ...]] = (*ReplayAgent.shaping, "dueling", "quantiles", "rescale")
+    search: ClassVar[Search] = {"target_rate": Around(5)}
 
     num_envs: int = setting(4, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(4, "Steps in each environment per iteration.", COUNT)
@@ -176,6 +179,7 @@ class DQN(GreedyAgent, ReplayAgent):
         metrics = {
             "critic_loss": loss,
             "value": scales.value(targets.mean()),
+            "explained": explained(0.5 * jnp.mean(errors**2), targets.mean(-1)),
             "priorities": (jnp.abs(errors) + 1e-3) ** self.priority_exponent,
         }
         return self.follow(learner, q), metrics

@@ -5,7 +5,7 @@ data, layer normalisation keeps bootstrapping stable, and λ-returns carry rewar
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from gumption.algorithms.perception import RememberingAgent, take
 from gumption.algorithms.scales import Gauge
 from gumption.algorithms.value_based.base import GreedyAgent, Network, Policy
 from gumption.core.records import Clock, Metrics, Rollout
+from gumption.core.search import DISCOUNTS, Around, Search
 from gumption.core.settings import COUNT, LANES, RATE, UNIT, WIDTH, setting
 from gumption.core.spec import Problem, Spec
 from gumption.nets.encoder import Encoder
@@ -23,6 +24,7 @@ from gumption.nets.torso import Seen
 from gumption.ops.descent import Trainable, trainable
 from gumption.ops.distributions import pick
 from gumption.ops.returns import lambda_returns
+from gumption.ops.statistics import explained
 
 LONG_RUN = 500_000
 
@@ -39,6 +41,13 @@ def td_loss(q: Network, encoder: Encoder, seen: Seen, choice: Array, targets: Ar
 @dataclass(frozen=True, kw_only=True)
 class PQN(GreedyAgent, RememberingAgent):
     """Parallelised Q-learning: action values at PPO's speed, with no replay."""
+
+    search: ClassVar[Search] = {
+        "learning_rate": Around(5),
+        "gamma": DISCOUNTS,
+        "lam": (0.5, 0.65, 0.8, 0.95),
+        "epochs": Around(2),
+    }
 
     num_envs: int = setting(32, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(32, "Steps in each environment per iteration.", COUNT)
@@ -107,4 +116,4 @@ class PQN(GreedyAgent, RememberingAgent):
         order = self.batches(key, self.batch_size, self.epochs)
         q, losses = jax.lax.scan(update, state.q, order)
         metrics = {"critic_loss": losses.mean(), "value": returns.mean(), "updates": len(order)}
-        return State(q, state.gauge), metrics
+        return State(q, state.gauge), metrics | {"explained": explained(losses.mean(), targets)}

@@ -3,8 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
-from gumption.report.progress import Status
-from gumption.report.wording import number
+from gumption.reports.progress import Status
+from gumption.reports.wording import number
 from gumption.run.evaluation import Score
 from gumption.run.loop import Report
 from gumption.run.trend import still_improving

@@ -1,21 +1,25 @@
 """What is said when a run begins and when it ends."""
 
+import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from gumption.core.spec import Spec
 from gumption.nets.towers import design_for
-from gumption.report.wording import (
+from gumption.reports.statistics import FEWEST_FOR_BOOTSTRAP, iqm_line
+from gumption.reports.wording import (
     as_typed,
     command,
     count,
     duration,
     horizon_note,
     mean_line,
+    number,
 )
-from gumption.run.driver import Result
 from gumption.run.evaluation import Score
 from gumption.run.folder import Record
+from gumption.run.result import Result
 
 SIZES = ("hidden", "rollout_steps", "batch_size", "train_every")
 
@@ -27,6 +31,10 @@ def opening(record: Record, path: Path, reasons: list[str]) -> str:
     limits += [duration(record.time)] if record.time else []
     limits += [] if record.stop_at is None else [f"a return of {record.stop_at:g}"]
     plan = f"{record.algo} on {record.env}: until {' or '.join(limits)}, in {lanes}"
+    if record.devices * record.hosts > 1:
+        plan += (
+            f" on {count(record.devices * record.hosts, 'device')} of {count(record.hosts, 'host')}"
+        )
     shown = [key for key in SIZES if key in record.settings]
     sizes = ", ".join(f"{key}={as_typed(record.settings[key])}" for key in shown)
     notes = [*reasons, *image_notes(record.spec, record.settings)]
@@ -75,9 +83,9 @@ def closing(record: Record, path: Path, result: Result, seconds: float) -> str:
         lines += [f"Return  {mean_line(score.returns)}"]
         lines += [f"Random  {mean_line(random.returns)}"] if random else []
         lines += horizon_note(score, result.horizon)
-        if score.constant and sum(score.lengths) > 1:
+        if is_constant(result):
             lines.append("The policy is constant: it took the same action at every step.")
-        if random and not clearly_better(score, random):
+        if random and is_like_random(result):
             verdict = "no better than" if score.mean <= random.mean else "not clearly better than"
             lines.append(f"The policy is {verdict} random.")
     if result.improving:
@@ -85,6 +93,49 @@ def closing(record: Record, path: Path, result: Result, seconds: float) -> str:
     lines.append(f"Policy  {path} (from step {result.policy_steps:,})")
     lines.append(f"Next    {_next_step(record, path, result)}")
     return "\n".join(lines)
+
+
+def closing_of_seeds(
+    record: Record, path: Path, results: Mapping[int, Result], best: Path, seconds: float
+) -> str:
+    steps = count(sum(result.steps for result in results.values()), "step")
+    seeds = count(len(results), "seed")
+    lines = [f"Trained {record.algo} on {record.env}: {seeds} and {steps} in {duration(seconds)}."]
+    if record.stop_at is not None:
+        solved = sum(result.solved for result in results.values())
+        lines.append(f"{solved} of {seeds} reached the target of {record.stop_at:g}.")
+    scores = {seed: result.score.mean for seed, result in results.items() if result.score}
+    if scores:
+        lines.append(f"Return  interquartile mean {iqm_line(list(scores.values()))}")
+        each = ", ".join(f"{seed}: {number(score)}" for seed, score in scores.items())
+        lines.append(textwrap.fill(each, 100, initial_indent="Seeds   ", subsequent_indent=" " * 8))
+    if random := [each.random_score.mean for each in results.values() if each.random_score]:
+        lines.append(f"Random  {number(sum(random) / len(random))}")
+    if 1 < len(scores) < FEWEST_FOR_BOOTSTRAP:
+        lines.append(f"With under {FEWEST_FOR_BOOTSTRAP} seeds, that interval is too narrow.")
+    for fault, holds in (
+        (
+            "had no time left to be scored",
+            lambda each: not each.score and record.eval_episodes != 0,
+        ),
+        ("took the same action at every step", is_constant),
+        ("did not clearly beat random", is_like_random),
+        ("were still improving at the end", lambda each: each.improving),
+    ):
+        if found := sum(map(holds, results.values())):
+            lines.append(f"{found} of {seeds} {fault}.")
+    lines.append(f"Policy  {best}{' (the best seed)' if scores else ''}")
+    lines.append(f"Next    {command('report', path, '--out', 'report.html')}")
+    return "\n".join(lines)
+
+
+def is_constant(result: Result) -> bool:
+    return bool(result.score and result.score.constant and sum(result.score.lengths) > 1)
+
+
+def is_like_random(result: Result) -> bool:
+    score, random = result.score, result.random_score
+    return bool(score and random and not clearly_better(score, random))
 
 
 def clearly_better(score: Score, rival: Score) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from gumption.core.observations import raw_features
 from gumption.core.records import Transition
 from gumption.core.spec import Spec
-from gumption.report.wording import count, number
+from gumption.reports.wording import count, number
 
 MOST_NAMED = 3
 

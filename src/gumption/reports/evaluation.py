@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gumption.report.wording import count, horizon_note, mean_line, number
+from gumption.reports.wording import count, horizon_note, mean_line, number
 from gumption.run.evaluation import Score, interval
 
 WORST_SHOWN, INFO_SHOWN = 3, 20

@@ -5,9 +5,9 @@ import math
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
-from gumption.report.wording import duration, number
+from gumption.reports.wording import duration, number
 from gumption.run.loop import Report
 
 SECONDS_BETWEEN_LINES = 5.0
@@ -36,7 +36,7 @@ class Status:
             speed = steps / seconds
             parts.append(f"{speed:,.{0 if speed >= 10 else 2}f} steps/s")
             left = min(report.seconds_left, ((report.budget or math.inf) - report.steps) / speed)
-            parts.append(f"{duration(left)} left")
+            parts += [f"{duration(left)} left"] if left < math.inf else []
         elif not self._moving:
             parts.append("compiling")
         return "  ".join(parts)
@@ -46,6 +46,33 @@ class Status:
 def show_progress() -> Iterator[Callable[[Report], None]]:
     with _bar() if sys.stderr.isatty() else contextlib.nullcontext(_lines()) as show:
         yield show
+
+
+@contextlib.contextmanager
+def show_total(runs: int, wanted: bool) -> Iterator[Callable[[Hashable, Report], None]]:
+    """The progress of many runs, as if of one. It takes which run each report is of."""
+    latest: dict[Hashable, Report] = {}
+    began, shown_at = time.monotonic(), 0.0
+
+    def add(run: Hashable, report: Report) -> None:
+        nonlocal shown_at
+        latest[run], now = report, time.monotonic()
+        if wanted and now - shown_at >= 0.2:
+            shown_at, reports = now, latest.values()
+            returns = [r.training_return for r in reports if r.training_return is not None]
+            budgets = [each.budget for each in reports if each.budget]
+            total = Report(
+                steps=sum(each.steps for each in reports),
+                budget=runs * sum(budgets) // len(budgets) if budgets else None,
+                updates=0,
+                seconds=now - began,
+                training_return=sum(returns) / len(returns) if returns else None,
+                row=None,
+            )
+            show(total)
+
+    with show_progress() if wanted else contextlib.nullcontext(lambda _: None) as show:
+        yield add
 
 
 def _lines() -> Callable[[Report], None]:

@@ -1,0 +1,70 @@
+"""`export`: the policy alone, as an ONNX model."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gumption
+from gumption.api import options
+from gumption.api.algorithms import Algo
+from gumption.api.loading import load
+from gumption.api.results import supplied_again
+from gumption.core.errors import require_extra
+from gumption.run import storage
+from gumption.run.seeds import one_run
+
+
+@dataclass(frozen=True)
+class Export:
+    """Prints as its summary."""
+
+    path: Path
+    run: Path
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    """Each one's type and shape."""
+    decisions_checked: int
+    largest_gap: float
+    """In a continuous action, as a share of its range."""
+
+    def to_json(self) -> dict[str, Any]:
+        own = {key: value for key, value in vars(self).items() if key != "path"}
+        return own | {"out": str(self.path), "run": str(self.run)}
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        lines = [f"Exported {self.run} to {self.path} ({self.path.stat().st_size / 1e3:,.0f} kB)."]
+        for label, tensors in (("Takes", self.inputs), ("Gives", self.outputs)):
+            lines += [f"{label}   {name}: {kind}" for name, kind in tensors.items()]
+        if "next_state" in self.outputs:
+            lines.append("Begin each episode with a state of zeros, and then pass next_state back.")
+        lines.append(
+            f"ONNX Runtime agreed with the policy on {self.decisions_checked:,} decisions."
+        )
+        return "\n".join(lines)
+
+
+def export(
+    run: str | os.PathLike[str],
+    out: str | os.PathLike[str] = "policy.onnx",
+    *,
+    which: str = "best",
+    algo: Algo | None = None,
+) -> Export:
+    """Write the greedy policy with all its preprocessing, if ONNX Runtime then agrees with it."""
+    require_extra("export", "onnx", "onnx", "onnxruntime")
+    from gumption.exporter.checking import check
+    from gumption.exporter.graph import signature
+    from gumption.exporter.model import Exported
+
+    path, folder = options.output(out, "--out", ".onnx"), one_run(run)
+    exported = Exported(load(folder.path, which, supplied_again(run, None, None, algo)[2]))
+    model = exported.build(gumption.__version__)
+    content = model.SerializeToString()
+    agreement = check(content, exported)
+    storage.write_bytes(path, content)
+    inputs, outputs = signature(model.graph.input), signature(model.graph.output)
+    return Export(path, folder.path, inputs, outputs, *agreement)

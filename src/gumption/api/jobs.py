@@ -1,0 +1,159 @@
+"""A run as a job that can be sent to another process, and the choice of where to send it."""
+
+import shutil
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from gumption.api import options
+from gumption.api.algorithms import stored_agent
+from gumption.api.running import Wishes, begin, carry_on
+from gumption.api.wiring import Means, Wiring
+from gumption.core.errors import InputError, require_extra
+from gumption.core.processes import usable_cores
+from gumption.core.protocols import Agent
+from gumption.core.records import Tree
+from gumption.core.references import pack
+from gumption.core.signals import deferred_signals
+from gumption.envs.recipes import Recipe
+from gumption.envs.simulator import Simulator
+from gumption.run.collector import machine_memory
+from gumption.run.folder import RECORD, Record, RunFolder
+from gumption.run.loop import Report
+from gumption.run.pools.base import Pool, ThisProcess
+from gumption.run.pools.processes import Processes
+from gumption.run.seeds import Template
+
+PROCESS_BYTES = 700 << 20
+"""JAX and its compiler, before any of a run's own arrays."""
+
+_latest_programs: dict[str, dict[Any, Any]] = {}
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the jobs of one command share."""
+
+    recipe: Recipe
+    algorithm: type[Agent]
+    workers: int | None
+    step_timeout: float | None
+    start: Tree = None
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+@dataclass(frozen=True, eq=False)
+class RunJob:
+    path: Path
+    template: Template
+    task: Task
+    wishes: Wishes = field(default_factory=Wishes)
+    made_at: float = field(default_factory=time.time)
+
+    def __call__(self, path: Path, on_report: Callable[[Report], None]) -> None:
+        folder, record, task = RunFolder(path), self.template.record, self.task
+        # A time budget covers starting this process, unless the job has had a long wait.
+        waited = min(max(0, time.time() - self.made_at), (record.time or 0) / 2)
+        means = Means(
+            began=time.perf_counter() - waited,
+            workers=task.workers,
+            step_timeout=task.step_timeout,
+            on_report=on_report,
+            programs=_programs(f"{task.token} {record.settings}"),
+        )
+        with deferred_signals():
+            if (path / RECORD).exists():
+                with folder.locked():
+                    agent = stored_agent(folder.read_record(), task.algorithm)
+                    carry_on(folder, agent, task.recipe, self.wishes, means)
+                return
+            single, agent = record.single_instance, stored_agent(record, task.algorithm)
+            with Simulator(task.recipe, task.workers, single, task.step_timeout) as simulator:
+                simulator.expect(record.spec)
+                begin(self.template, agent, simulator, folder, means, task.start)
+
+
+def _programs(key: str) -> dict[Any, Any]:
+    """Kept from one job to the next, if that has the same task and settings."""
+    if key not in _latest_programs:
+        _latest_programs.clear()
+    return _latest_programs.setdefault(key, {})
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Where the user wants jobs to run."""
+
+    jobs: int | None = None
+    address: str | None = None
+
+    @classmethod
+    def read(cls, jobs: Any, address: str | None) -> "Spread":
+        if address is not None:
+            require_extra("--address", "ray", "ray")
+        return cls(options.jobs(jobs), address)
+
+    @property
+    def given(self) -> bool:
+        return self != Spread()
+
+    def turns(self, count: int) -> int:
+        """A guess, from before the pool is opened. A cluster is taken to have room for all."""
+        return -(-count // (self.jobs or (count if self.address else len(usable_cores()))))
+
+    def open(self, task: Task, record: Record, count: int, job_bytes: int) -> Pool:
+        stays = _why_it_stays(task, record)
+        if stays and self.address:
+            raise InputError(f"{record.env} cannot be sent to a cluster: {stays}. Drop --address.")
+        if self.address:
+            from gumption.run.pools.cluster import Cluster
+
+            return Cluster(self.address, self.jobs)
+        each, memory = job_bytes + PROCESS_BYTES, machine_memory()
+        fitting = max(1, memory // each)
+        slots = 1 if stays else min(count, self.jobs or min(len(usable_cores()), fitting))
+        if slots > fitting:
+            raise InputError(
+                f"{slots} jobs at a time need about {slots * each / 1e9:,.1f} GB of memory, and "
+                f"this machine has {memory / 1e9:,.1f} GB. Lower --jobs."
+            )
+        pool = Processes(slots) if slots > 1 else ThisProcess()
+        pool.where += f", since {stays}" if stays else ""
+        return pool
+
+    def task(
+        self, recipe: Recipe, algorithm: type[Agent], means: Means, start: Tree = None
+    ) -> Task:
+        # On a cluster a job has one core, which its environments' workers would only share.
+        workers = 0 if self.address and means.workers is None else means.workers
+        return Task(recipe, algorithm, workers, means.step_timeout, start)
+
+
+def job_bytes(record: Record, agent: Agent, simulator: Simulator, means: Means) -> tuple[int, int]:
+    """What one run needs of memory, and of disk. Refuses whatever a run itself would."""
+    collector = Wiring(
+        record, agent, simulator, None, replace(means, progress=False)
+    ).loop.collector
+    return collector.memory_bytes, collector.state_bytes
+
+
+def require_disk(path: Path, runs: int, run_bytes: int) -> None:
+    existing = next(place for place in (path.resolve(), *path.resolve().parents) if place.exists())
+    if runs * run_bytes > (free := shutil.disk_usage(existing).free):
+        raise InputError(
+            f"The checkpoints of {runs} runs need about {runs * run_bytes / 1e9:,.1f} GB, and this "
+            f"disk has {free / 1e9:,.1f} GB free. Lower --seeds or replay_size, or change --out."
+        )
+
+
+def _why_it_stays(task: Task, record: Record) -> str | None:
+    if record.single_instance or (task.recipe.is_instance and record.backend == "python"):
+        return "there is only one instance of it"
+    try:
+        pack(task)
+    except Exception as error:  # whatever it holds objects in its own way
+        return f"it cannot be pickled ({error})"
+    return None

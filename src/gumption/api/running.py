@@ -1,0 +1,178 @@
+"""Takes one run from its start, or from its checkpoint, to its end."""
+
+import itertools
+import re
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from gumption.api.wiring import Means, Wiring
+from gumption.core.errors import InputError
+from gumption.core.protocols import Agent
+from gumption.core.records import Tree
+from gumption.envs.recipes import Recipe
+from gumption.envs.simulator import Simulator
+from gumption.reports.summary import opening
+from gumption.reports.tensorboard import write_events
+from gumption.run.deadline import Deadline
+from gumption.run.driver import save
+from gumption.run.folder import Record, RunFolder
+from gumption.run.judge import JudgeState
+from gumption.run.result import Result
+from gumption.run.seeds import Template
+
+INEXACT = (
+    "The environment did not repeat its open episodes from their seeds, so new ones begin. "
+    "All that was learned is kept."
+)
+MOVED = "The number of devices has changed, so sums will be rounded differently from here on."
+
+
+class Ended(NamedTuple):
+    folder: RunFolder
+    record: Record
+    agent: Agent
+    result: Result
+    exact: bool | None = None
+    resumed_from: int | None = None
+
+
+class Wishes(NamedTuple):
+    """What is to change as a run is resumed."""
+
+    steps: int | None = None
+    time: float | None = None
+    stop_at: float | None = None
+    checkpoint_every: float | None = None
+    tensorboard: bool = False
+
+    def apart_from_budget(self, record: Record) -> Record:
+        every = record.checkpoint_every if self.checkpoint_every is None else self.checkpoint_every
+        return replace(
+            record, checkpoint_every=every, tensorboard=record.tensorboard or self.tensorboard
+        )
+
+
+def begin(
+    template: Template,
+    agent: Agent,
+    simulator: Simulator,
+    out: RunFolder | None,
+    means: Means,
+    start: Tree = None,
+    reasons: tuple[str, ...] = (),
+) -> Ended:
+    record = template.record
+    deadline = None if record.time is None else Deadline(means.began, record.time)
+    wiring = Wiring(record, agent, simulator, deadline, means)
+    wiring.loop.collector.start(start)
+    wiring.loop.judge.state.eval_steps = template.steps_played
+    wiring.loop.state.seconds = perf_counter() - means.began
+    # The starting policy is a candidate too, in case training on makes it worse.
+    wiring.loop.state.check_due = start is not None and record.eval_episodes != 0
+
+    folder = out or new_folder(record)
+    with folder.locked():
+        folder.require_unused()
+        save(wiring.loop, folder)
+        folder.write_record(record)
+        means.say(opening(record, folder.path, list(reasons)))
+        result = wiring.run_to_end(folder)
+    return Ended(folder, wiring.record, wiring.agent, result)
+
+
+def carry_on(
+    folder: RunFolder, agent: Agent, recipe: Recipe, wishes: Wishes, means: Means
+) -> Ended:
+    """The caller holds the folder's lock."""
+    stored = folder.read_record()
+    tensors, facts = folder.read_checkpoint()
+    done, spent = facts["steps"], facts["loop"]["seconds"]
+    record = _with_new_budget(stored, facts, *wishes[:3])
+    finished = folder.read_result() if record == stored else None
+    record = wishes.apart_from_budget(record)
+    if finished:
+        if wishes.tensorboard:
+            with write_events(folder):
+                folder.write_record(record)
+        means.say(f"{folder.path} has finished; --steps or --time takes it further.")
+        return Ended(folder, record, agent, finished, True, done)
+
+    record = replace(record, **means.placement.layout)  # type: ignore[arg-type]
+    moved = record.devices * record.hosts != stored.devices * stored.hosts
+    with Simulator(recipe, means.workers, record.single_instance, means.step_timeout) as simulator:
+        simulator.expect(record.spec)
+        _require_lanes(simulator, agent.num_envs, was_vector="idle" in tensors)
+        deadline = None if record.time is None else Deadline(means.began, record.time - spent)
+        wiring, repeats = Wiring(record, agent, simulator, deadline, means), True
+        if facts["history"] == agent.history:
+            repeats = wiring.loop.restore(tensors, facts, folder.shelf)
+        else:  # killed just as the survey's finding was being saved
+            wiring.loop.collector.start()
+            wiring.loop.judge.state = JudgeState(**facts["judge"])
+        del tensors
+        wiring.loop.state.seconds += perf_counter() - means.began
+        wiring.loop.judge.state.solved &= record.stop_at == stored.stop_at
+        folder.rewind(facts)
+        folder.write_record(record)
+        notes = [f"Resuming from step {done:,}.", *[INEXACT] * (not repeats), *[MOVED] * moved]
+        means.say(opening(record, folder.path, notes))
+        result = wiring.run_to_end(folder)
+    return Ended(folder, wiring.record, wiring.agent, result, repeats and not moved, done)
+
+
+def new_folder(record: Record, kind: str = "") -> RunFolder:
+    words = re.findall(r"\w+", f"{record.env} {record.algo.rpartition(':')[2]} {kind}")
+    for number in itertools.count(1):
+        path = Path("runs") / "-".join([*words, str(number)])
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            if path.parent.is_dir():
+                continue
+            raise InputError("runs is not a folder. Give --out another place.") from None
+        except OSError as error:
+            raise InputError(f"Cannot create {path}: {error.strerror}. Use --out.") from None
+        break
+    return RunFolder(path)
+
+
+def _require_lanes(simulator: Simulator, lanes: int, was_vector: bool) -> None:
+    if was_vector != bool(simulator.vector) or (
+        simulator.vector and simulator.vector.size != lanes
+    ):
+        kind = f"a vector environment of {lanes} lanes" if was_vector else "no vector environment"
+        raise InputError(f"This run used {kind}. Give it the environment that it began with.")
+    shared = simulator.recipe.is_instance and not (simulator.natively_compiled or was_vector)
+    if shared and lanes > 1:
+        raise InputError(
+            f"This run steps {lanes} environments, so one instance will not do. Give its class, "
+            "or a function that builds one."
+        )
+
+
+def _with_new_budget(
+    record: Record,
+    facts: dict[str, Any],
+    steps: int | None,
+    time: float | None,
+    stop_at: float | None,
+) -> Record:
+    """A new budget replaces the old one whole, along with a target that has been reached."""
+    done = facts["steps"]
+    if steps is not None and steps < min(done, record.steps or done):
+        raise InputError(
+            f"This run has already made {done:,} steps, and --steps is the new total. "
+            f"For {steps:,} more, give --steps {done + steps}."
+        )
+    if steps is not None or time is not None:
+        record = replace(
+            record,
+            steps=steps,
+            time=time and facts["loop"]["seconds"] + time,
+            stop_at=None if facts["judge"]["solved"] else record.stop_at,
+        )
+    if stop_at is not None and record.eval_episodes == 0:
+        raise InputError("--stop-at needs evaluation, and this run has --eval-episodes 0.")
+    return record if stop_at is None else replace(record, stop_at=stop_at)

@@ -1,0 +1,141 @@
+"""Runs a search: its trials, and then the winner against the defaults on fresh seeds."""
+
+import math
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+import tomli_w
+
+from gumption.api.jobs import RunJob, Task
+from gumption.api.search_space import plain
+from gumption.api.seeding import run_seeds
+from gumption.api.study import PARTS, Study
+from gumption.api.wiring import Means
+from gumption.core.errors import Diverged, GumptionError, InputError
+from gumption.reports.verdict import Verdict, trial_line
+from gumption.run import storage
+from gumption.run.deadline import Deadline
+from gumption.run.loop import Report
+from gumption.run.pools.base import Cancelled, Job, Pool
+from gumption.run.search import CONFIG, SearchFolder, Trial
+
+MOST_TIME_FOR_CONFIRMING = 0.6
+
+
+class Searcher:
+    def __init__(
+        self, folder: SearchFolder, task: Task, pool: Pool, means: Means, deadline: Deadline | None
+    ) -> None:
+        self._folder, self._task, self._pool = folder, task, pool
+        self._means, self._deadline = means, deadline
+        self._trials = folder.read_trials()
+        self._study = Study(folder.space, folder.template.record.seed, self._trials)
+        self._running: dict[Job, tuple[Trial, float]] = {}
+        self._rows: dict[tuple[Job, int], list[dict[str, float]]] = defaultdict(list)
+
+    def run(self) -> Verdict:
+        jobs = self._jobs()
+        for job, error in self._pool.run(lambda: next(jobs, None), self._hear):
+            self._settle(job, error)
+        complete = [trial for trial in self._trials if trial.state == "complete"]
+        if not complete:
+            cause = next((trial.cause for trial in self._trials if trial.cause), "Time ran out.")
+            raise GumptionError(f"No trial in {self._folder.path} has finished. {cause}")
+        # Where several reach the best score, the one that learned soonest.
+        winner = max(complete, key=lambda trial: (trial.score, sum(trial.progress.values())))
+        return self._confirm(winner)
+
+    def _jobs(self) -> Iterator[RunJob]:
+        folder = self._folder
+        for trial in self._next_trials():
+            folder.write_trial(trial)
+            job = RunJob(folder.run_of(trial).path, folder.template_of(trial), self._task)
+            self._running[job] = trial, time.monotonic()
+            yield job
+
+    def _next_trials(self) -> Iterator[Trial]:
+        if not self._trials:
+            settings = self._folder.template.record.settings
+            self._trials.append(Trial(0, {key: plain(settings[key]) for key in self._folder.space}))
+        for trial in [trial for trial in self._trials if trial.state == "running"]:
+            self._study.reopen(trial)
+            yield trial
+        while len(self._trials) < self._folder.trials and self._has_time_for_a_trial():
+            self._trials.append(self._study.propose(self._trials[-1].number + 1))
+            yield self._trials[-1]
+
+    def _has_time_for_a_trial(self) -> bool:
+        taken = [trial.seconds for trial in self._trials if trial.state == "complete"]
+        if not (self._deadline and taken):
+            return self._has_time()
+        each, turns = statistics.median(taken), math.ceil(2 * self._folder.seeds / self._pool.slots)
+        kept_back = min(turns * each, MOST_TIME_FOR_CONFIRMING * self._deadline.seconds)
+        return self._deadline.left > each + kept_back
+
+    def _has_time(self) -> bool:
+        return self._deadline is None or self._deadline.left > 1
+
+    def _hear(self, job: Job, report: Report) -> bool:
+        trial, _ = self._running[job]
+        if report.row and report.budget and trial.state == "running":
+            part = math.ceil(PARTS * report.steps / report.budget)
+            self._rows[job, part].append(report.row)
+            ended = part - (report.steps < report.budget)
+            rows = [row for row in self._rows.pop((job, ended), []) if "return" in row]
+            if rows and str(ended) not in trial.progress:
+                weights = [row["episodes"] for row in rows]
+                trial.progress[str(ended)] = statistics.fmean([r["return"] for r in rows], weights)
+                if self._study.is_hopeless(trial, ended):
+                    trial.state = "pruned"
+        return trial.state == "running" and self._has_time()
+
+    def _settle(self, job: Job, error: Exception | None) -> None:
+        trial, began = self._running.pop(job)
+        run = self._folder.run_of(trial)
+        self._rows = defaultdict(list, {k: v for k, v in self._rows.items() if k[0] is not job})
+        # With the defaults, bad input is the user's. With other settings it may be the trial's.
+        if isinstance(error, Diverged) or (isinstance(error, InputError) and trial.number):
+            trial.state, trial.cause = "failed", str(error)
+        elif error and not isinstance(error, Cancelled):
+            raise error
+        if trial.state == "running":
+            if not ((result := run.read_result()) and result.score):
+                return  # time ran out, and a resumed search will carry it on
+            trial.state, trial.score = "complete", result.score.mean
+        trial.seconds = round(time.monotonic() - began, 2)
+        self._folder.write_trial(trial)
+        self._study.close(trial)
+        run.drop_checkpoint()
+        self._means.say(trial_line(trial))
+
+    def _confirm(self, winner: Trial) -> Verdict:
+        folder, defaults = self._folder, self._trials[0]
+        groups = {trial.number: folder.confirmation_of(trial) for trial in (winner, defaults)}
+        against = "" if winner is defaults else f"trial {winner.number} against "
+        self._means.say(f"Confirming {against}the defaults on {folder.seeds} fresh seeds.")
+        for group in groups.values():
+            storage.make_folder(group.path)
+            group.write()
+        diverged = run_seeds(
+            list(groups.values()), self._task, self._pool, self._means, go_on=self._has_time
+        )
+        returns, unstable = {}, {run.path.parent for run in diverged}
+        for number, group in groups.items():
+            results = [run.read_result() for run in group.runs.values()]
+            scores = [result.score.mean for result in results if result and result.score]
+            returns[number] = scores if len(scores) == folder.seeds else []
+        verdict = Verdict(
+            path=folder.path,
+            record=folder.template.record,
+            trials=self._trials,
+            winner=winner,
+            returns=returns[winner.number],
+            default_returns=returns[defaults.number],
+            diverged=[number for number, group in groups.items() if group.path in unstable],
+            seconds=time.perf_counter() - self._means.began,
+        )
+        config = {"algo": verdict.record.algo} if not verdict.record.own_algo else {}
+        storage.write_text(folder.path / CONFIG, tomli_w.dumps(config | verdict.settings))
+        return verdict

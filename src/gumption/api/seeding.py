@@ -1,0 +1,186 @@
+"""`train --seeds`: the same run with many seeds, each in a folder of its own."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from gumption.api.algorithms import Algo, stored_agent
+from gumption.api.environments import stored_recipe
+from gumption.api.jobs import RunJob, Spread, Task, job_bytes, require_disk
+from gumption.api.loading import load
+from gumption.api.results import Seeds
+from gumption.api.running import Wishes, new_folder
+from gumption.api.wiring import Means
+from gumption.core.errors import Diverged, GumptionError, InputError, Stopped
+from gumption.core.signals import deferred_signals
+from gumption.envs.simulator import Simulator
+from gumption.reports.progress import show_total
+from gumption.reports.summary import opening
+from gumption.reports.wording import count, number
+from gumption.run.deadline import Deadline
+from gumption.run.folder import RECORD, RunFolder
+from gumption.run.loop import Report
+from gumption.run.pools.base import Cancelled, Job, Pool
+from gumption.run.seeds import SeedsFolder, Template
+
+
+def train_seeds(
+    template: Template,
+    seeds: int,
+    task: Task,
+    sizes: tuple[int, int],
+    out: RunFolder | None,
+    means: Means,
+    spread: Spread,
+    reasons: Sequence[str],
+) -> SeedsFolder:
+    record = template.record
+    require_disk((out or RunFolder("runs")).path, seeds, sizes[1])
+    with spread.open(task, record, seeds, sizes[0]) as pool:
+        folder = out or new_folder(record, "seeds")
+        # The pool is left first, so that the lock is held until every job has saved.
+        with folder.locked(), saved_in(folder), pool:
+            folder.require_unused()
+            deadline = None if record.time is None else Deadline(means.began, record.time)
+            template = template.changed(time=_share(deadline, seeds, pool))
+            group = SeedsFolder(folder.path, template, seeds)
+            group.write()
+            means.say(opening(record, folder.path, [_spreading(seeds, pool), *reasons]))
+            _require_none(run_seeds([group], task, pool, means, deadline=deadline), group)
+    return group
+
+
+def resume_seeds(
+    group: SeedsFolder,
+    env: Any,
+    env_args: Mapping[str, Any] | None,
+    algo: Algo | None,
+    wishes: Wishes,
+    means: Means,
+    spread: Spread,
+) -> Seeds:
+    """A new budget goes to every seed, and a time is shared among them."""
+    folder, record = RunFolder(group.path), group.template.record
+    agent, recipe = stored_agent(record, algo), stored_recipe(record, folder.path, env, env_args)
+    if wishes.steps and record.steps and wishes.steps < record.steps:
+        raise InputError(f"--steps is each seed's new total, so at least {record.steps:,}.")
+    if wishes.stop_at is not None and record.eval_episodes == 0:
+        raise InputError("--stop-at needs evaluation, and this run has --eval-episodes 0.")
+    with deferred_signals(), folder.locked(), saved_in(folder):
+        with Simulator(recipe, 0, record.single_instance, means.step_timeout) as simulator:
+            simulator.expect(record.spec)
+            memory, _ = job_bytes(record, agent, simulator, means)
+        unbegun = any(not (run.path / RECORD).exists() for run in group.runs.values())
+        start = starting_weights(record.started_from if unbegun else None, type(agent))
+        task = spread.task(recipe, type(agent), means, start)
+        with spread.open(task, record, group.count, memory) as pool:
+            deadline = None if wishes.time is None else Deadline(means.began, wishes.time)
+            record = wishes.apart_from_budget(record)
+            if wishes.steps or deadline:
+                share = _share(deadline, group.count, pool)
+                record = replace(record, steps=wishes.steps, time=share)
+            record = record if wishes.stop_at is None else replace(record, stop_at=wishes.stop_at)
+            group = replace(group, template=replace(group.template, record=record))
+            group.write()
+            means.say(opening(record, folder.path, [_spreading(group.count, pool)]))
+            _require_none(run_seeds([group], task, pool, means, wishes, deadline), group)
+    return Seeds.of(group, type(agent), means, (env, recipe.arguments))
+
+
+def run_seeds(
+    groups: list[SeedsFolder],
+    task: Task,
+    pool: Pool,
+    means: Means,
+    wishes: Wishes = Wishes(),
+    deadline: Deadline | None = None,
+    go_on: Callable[[], bool] = lambda: True,
+) -> list[RunFolder]:
+    """Finish every seed, unless `go_on` says no. Gives those that diverged."""
+    waiting = [
+        (run, group.template.changed(seed=seed))
+        for group in groups
+        for seed, run in group.runs.items()
+        if wishes != Wishes() or not _has_met(run, group.template)
+    ][::-1]
+    diverged = []
+
+    def next_job() -> RunJob | None:
+        if not (waiting and go_on()):
+            return None
+        share = _share(deadline, len(waiting), pool)
+        run, template = waiting.pop()
+        if share:
+            template = template.changed(time=min(share, template.record.time or share))
+        return RunJob(run.path, template, task, _wishes_for(run, template, wishes, bool(share)))
+
+    def hear(job: Job, report: Report) -> bool:
+        show(job.path, report)
+        if means.on_report:
+            means.on_report(report)
+        return go_on()
+
+    with show_total(len(waiting), means.progress) as show:
+        for job, error in pool.run(next_job, hear):
+            if isinstance(error, Diverged):
+                diverged.append(RunFolder(job.path))
+            elif error and not isinstance(error, Cancelled):
+                raise error
+            if (result := RunFolder(job.path).read_result()) and result.score:
+                means.say(f"{job.path}: return {number(result.score.mean)}")
+    return diverged
+
+
+def starting_weights(run: str | None, algorithm: Algo) -> Any:
+    return None if run is None else jax.tree.map(np.array, load(run, algo=algorithm).weights)
+
+
+@contextlib.contextmanager
+def saved_in(folder: RunFolder) -> Iterator[None]:
+    """So that a stop names the folder to resume, and not one of the runs inside it."""
+    try:
+        yield
+    except Stopped as stopped:
+        raise Stopped(stopped.signal_number, folder.path) from None
+
+
+def _has_met(run: RunFolder, template: Template) -> bool:
+    return run.read_result() is not None and not _behind(run, template)
+
+
+def _behind(run: RunFolder, template: Template) -> bool:
+    """Whether the seeds' budget was raised, and the command ended before this one's turn."""
+    steps = template.record.steps or 0
+    return (run.path / RECORD).exists() and (run.read_record().steps or 0) < steps
+
+
+def _wishes_for(run: RunFolder, template: Template, wishes: Wishes, timed: bool) -> Wishes:
+    record = template.record
+    if timed or (_behind(run, template) and record.time):
+        wishes = wishes._replace(time=record.time)
+    return wishes._replace(steps=record.steps) if _behind(run, template) else wishes
+
+
+def _share(deadline: Deadline | None, jobs: int, pool: Pool) -> float | None:
+    """Seconds for each of the jobs that are still to start."""
+    if deadline is None:
+        return None
+    return round(max(deadline.left, 0.01) / math.ceil(jobs / pool.slots), 2)
+
+
+def _spreading(seeds: int, pool: Pool) -> str:
+    return f"{count(seeds, 'seed')}, {pool.where}."
+
+
+def _require_none(diverged: list[RunFolder], group: SeedsFolder) -> None:
+    if diverged:
+        raise GumptionError(
+            f"Learning diverged in {', '.join(run.path.name for run in diverged)}, and a mean "
+            f"without that would flatter the rest, which are in {group.path}. Train again with a "
+            "lower learning_rate."
+        )

@@ -1,0 +1,163 @@
+"""`tune`: search for better settings than the defaults."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gumption.api import options
+from gumption.api.algorithms import Algo, find_algorithm, read_choices, stored_agent
+from gumption.api.environments import new_recipe, stored_recipe
+from gumption.api.jobs import Spread, Task, job_bytes
+from gumption.api.planning import Plan, Request, plan
+from gumption.api.results import Tuning
+from gumption.api.running import Wishes, new_folder
+from gumption.api.search_space import describe, search_space
+from gumption.api.seeding import saved_in
+from gumption.api.wiring import Means
+from gumption.core.errors import InputError, require_extra
+from gumption.core.signals import deferred_signals
+from gumption.envs.simulator import Simulator
+from gumption.reports.wording import count
+from gumption.run.deadline import Deadline
+from gumption.run.folder import SEARCH, RunFolder
+from gumption.run.pools.base import Pool
+from gumption.run.search import SearchFolder
+
+TRIALS, CONFIRMING_SEEDS = 20, 5
+
+
+def tune(
+    env: Any,
+    *,
+    trials: int | None = None,
+    algo: Algo | None = None,
+    steps: float | str | None = None,
+    time: float | None = None,
+    seed: int = 0,
+    seeds: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    search: Mapping[str, Any] | None = None,
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    max_episode_steps: int | None = None,
+    backend: str = "auto",
+    workers: int | None = None,
+    step_timeout: float | None = None,
+    eval_episodes: int | None = None,
+    jobs: int | None = None,
+    address: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Tuning:
+    """Try settings for `steps` each, confirm the best on fresh `seeds`, and write a config file.
+
+    Other keywords and `config` fix settings. `search` gives a setting "LOW..HIGH" or a list of
+    values. `time` is for the whole search. If `out` holds this very search, it is carried on.
+    """
+    require_extra("tune", "tune", "optuna")
+    means, spread = Means.read(workers, step_timeout, progress, None), Spread.read(jobs, address)
+    trials, time = options.trials(trials), options.time(time)
+    seeds = options.seeds(seeds) or CONFIRMING_SEEDS
+    algo, settings = read_choices(config, settings, algo)
+    request = Request(
+        algorithm=None if algo is None else find_algorithm(algo),
+        settings=settings,
+        steps=options.steps(steps),
+        seed=options.seed(seed),
+        backend=options.backend(backend),
+        eval_episodes=options.eval_episodes(eval_episodes),
+        turns=spread.turns((trials or TRIALS) + 2 * seeds),
+    )
+    if request.eval_episodes == 0:
+        raise InputError("tune ranks trials by evaluation, and --eval-episodes 0 forbids it.")
+    folder = None if out is None else RunFolder(out)
+    earlier = SearchFolder.read(folder.path) if folder and (folder.path / SEARCH).exists() else None
+    if folder and not earlier:
+        folder.require_unused()
+    recipe = new_recipe(env, env_args, options.max_episode_steps(max_episode_steps), folder)
+
+    with deferred_signals():
+        with Simulator(recipe, means.workers, step_timeout=means.step_timeout) as simulator:
+            planned = _plan_trials(request, time, simulator)
+            record, agent = planned.record, planned.agent
+            fixed = [*settings, *["num_envs"] * record.single_instance]
+            space = search_space(agent, record.algo, fixed, search or {})
+            memory, _ = job_bytes(record, agent, simulator, means)
+        task = spread.task(recipe, type(agent), means)
+        usual = earlier.trials if earlier else options.MOST_TRIALS if time else TRIALS
+        with spread.open(task, record, max(trials or usual, 2 * seeds), memory) as pool:
+            folder = folder or new_folder(record, "search")
+            wanted = SearchFolder(folder.path, planned.template(), space, trials or usual, seeds)
+            with folder.locked(), saved_in(folder), pool:
+                if not (earlier and wanted.is_same_search(earlier)):
+                    folder.require_unused()
+                return _search(wanted, task, pool, means, time, env, planned.reasons)
+
+
+def resume_search(
+    folder: RunFolder,
+    env: Any,
+    env_args: Mapping[str, Any] | None,
+    algo: Algo | None,
+    trials: int | None,
+    wishes: Wishes,
+    means: Means,
+    spread: Spread,
+) -> Tuning:
+    require_extra("tune", "tune", "optuna")
+    if wishes != Wishes(time=wishes.time):
+        raise InputError(
+            "A search's trials must stay alike. Take it further with --trials or --time."
+        )
+    with deferred_signals(), folder.locked(), saved_in(folder):
+        stored = SearchFolder.read(folder.path)
+        stored = replace(stored, trials=options.trials(trials) or stored.trials)
+        record = stored.template.record
+        agent, recipe = (
+            stored_agent(record, algo),
+            stored_recipe(record, folder.path, env, env_args),
+        )
+        if wishes.time is None and stored.trials == options.MOST_TRIALS:  # it ran against the clock
+            stored = replace(stored, trials=len(stored.read_trials()) or TRIALS)
+        with Simulator(recipe, 0, record.single_instance, means.step_timeout) as simulator:
+            simulator.expect(record.spec)
+            memory, _ = job_bytes(record, agent, simulator, means)
+        task = spread.task(recipe, type(agent), means)
+        with spread.open(task, record, max(stored.trials, 2 * stored.seeds), memory) as pool:
+            return _search(stored, task, pool, means, wishes.time, env, [])
+
+
+def _plan_trials(request: Request, time: float | None, simulator: Simulator) -> Plan:
+    """Every trial gets the same steps. With only a time, as many as let the usual trials fit."""
+    if time is None or request.steps is not None:
+        return plan(request, simulator)
+    timed = plan(replace(request, time=time / 2), simulator)
+    steps = min(timed.expected_steps, timed.agent.default_steps(simulator.spec))
+    algorithm = timed.record.algo, type(timed.agent)
+    return plan(replace(request, steps=steps, algorithm=algorithm), simulator)
+
+
+def _search(
+    folder: SearchFolder,
+    task: Task,
+    pool: Pool,
+    means: Means,
+    time: float | None,
+    env: Any,
+    reasons: list[str],
+) -> Tuning:
+    from gumption.api.searching import Searcher  # only now that Optuna is known to be there
+
+    folder.write()
+    record = folder.template.record
+    trials = "trials" if folder.trials == options.MOST_TRIALS else count(folder.trials, "trial")
+    spans = ", ".join(f"{key}={describe(each)}" for key, each in folder.space.items())
+    plan = f"{trials} of {record.steps:,} steps, {pool.where}, saved in {folder.path}"
+    means.say(
+        "\n".join([f"Tuning {record.algo} on {record.env}: {plan}", *reasons, f"Searching {spans}"])
+    )
+    verdict = Searcher(
+        folder, task, pool, means, None if time is None else Deadline(means.began, time)
+    ).run()
+    return Tuning(**vars(verdict), algorithm=task.algorithm, source=(env, task.recipe.arguments))

@@ -1,0 +1,134 @@
+"""The options that commands share, and how they become keywords for the public functions."""
+
+import ast
+import json
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from tyro.conf import Positional, UseAppendAction, arg
+
+from gumption.core.errors import InputError
+
+# Numbers are kept as text here, so that 2e5 works and Python callers get the same messages.
+Number = Annotated[str | None, arg(metavar="N", help_behavior_hint="")]
+Seconds = Annotated[str | None, arg(metavar="SECONDS", help_behavior_hint="")]
+Pairs = Annotated[UseAppendAction[list[str]], arg(metavar="KEY=VALUE", help_behavior_hint="")]
+Name = Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")]
+Env = Annotated[str | None, arg(metavar="ENV", help_behavior_hint="")]
+Target = Annotated[str | None, arg(metavar="RETURN", help_behavior_hint="")]
+Address = Annotated[str | None, arg(metavar="HOST:PORT", help_behavior_hint="")]
+Which = Annotated[str, arg(metavar="best|last")]
+RunPath = Annotated[Positional[str], arg(metavar="RUN")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    json: bool = False
+    """Print the result as one JSON object."""
+
+    def keywords(self, *handled: str) -> dict[str, Any]:
+        """The options that were given."""
+        given = {
+            k: v for k, v in vars(self).items() if v is not None and k not in ("json", *handled)
+        }
+        if "env_arg" in given:
+            arguments = pairs("--env-arg", given.pop("env_arg"))
+            given["env_args"] = {key: _literal(text) for key, text in arguments.items()}
+        if "set" in given:
+            from gumption.api.algorithms import read_config
+
+            given["config"] = read_config(given.get("config")) | pairs("--set", given.pop("set"))
+        return given
+
+
+@dataclass(frozen=True, kw_only=True)
+class InAnEnvironment(Command):
+    env_arg: Pairs = field(default_factory=list)
+    """An argument for the environment. Repeatable."""
+    step_timeout: Seconds = None
+    """The shortest wait after which an environment counts as hung; 0 is never. Default: 60."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learning(InAnEnvironment):
+    workers: Number = None
+    """Extra processes for environments. Left out, they start if steps are slow."""
+    jobs: Number = None
+    """Seeds or trials at a time. Default: one for each core, if memory allows."""
+    address: Address = None
+    """A Ray cluster to spread seeds or trials over, or auto."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneRun(Learning):
+    checkpoint_every: Seconds = None
+    """Time between checkpoints. Default: 60, or as before."""
+    tensorboard: bool = False
+    """Also write the log as TensorBoard events, inside the run folder."""
+    devices: Number = None
+    """Divide one run over this many devices on each host."""
+    hosts: Number = None
+    """Divide one run over this many hosts, with the same command on each."""
+    host: Number = None
+    """Which of them this is, from 0."""
+    coordinator: Address = None
+    """Host 0's address, and a free port there."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Starting(Command):
+    env: Annotated[Positional[str], arg(metavar="ENV")]
+    """A Gymnasium id, a task from `gumption list`, module:Id, or file.py:Name."""
+    algo: Name = None
+    """One from `gumption list`, or file.py:Name. Left out, it is chosen."""
+    seed: Number = None
+    """The same seed gives the same run. Default: 0."""
+    out: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None
+    """The folder for it. Default: a new one under runs/."""
+    set: Pairs = field(default_factory=list)
+    """A setting of the algorithm, such as gamma=0.995. Repeatable."""
+    config: Annotated[str | None, arg(metavar="FILE.toml", help_behavior_hint="")] = None
+    """Settings from a file. --set goes over them."""
+    max_episode_steps: Number = None
+    """A time limit for episodes."""
+    backend: Annotated[str, arg(metavar="auto|python|compiled")] = "auto"
+    """Where the environment runs. auto is compiled if it can be."""
+    eval_episodes: Number = None
+    """Episodes for the final score; 0 evaluates nothing. Default: what the budget affords."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Playing(InAnEnvironment):
+    run: RunPath
+    """The run folder. With --env, also `random` or file.py:name for a rule of your own."""
+    seed: Number = None
+    """Episode i is reset with this seed + i. Default: 0."""
+    which: Which = "best"
+    """The policy that evaluated best, or the one that training ended with."""
+    env: Env = None
+    """Another environment with the same spaces."""
+    max_episode_steps: Number = None
+    """A time limit for episodes."""
+    algo: Name = None
+    """Your own algorithm again, as file.py:Name."""
+
+
+def pairs(option: str, texts: list[str]) -> dict[str, str]:
+    found = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not (key.strip() and equals):
+            raise InputError(f"{option} takes KEY=VALUE, not {text!r}.")
+        found[key.strip()] = value.strip()
+    return found
+
+
+def _literal(text: str) -> Any:
+    """A number, true, false, none, a list or a dict. Anything else stays text."""
+    words = {"true": True, "false": False, "none": None}
+    if text.lower() in words:
+        return words[text.lower()]
+    try:
+        return json.loads(json.dumps(ast.literal_eval(text)))
+    except (ValueError, SyntaxError, TypeError):
+        return text

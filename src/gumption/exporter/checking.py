@@ -1,0 +1,118 @@
+"""Plays made-up episodes through ONNX Runtime and through the policy, and compares."""
+
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+import onnxruntime
+
+from gumption.core.errors import GumptionError
+from gumption.core.observations import mask_field
+from gumption.core.spaces import Field
+from gumption.exporter.model import Exported
+from gumption.nets.encoder import Encoder
+
+TOLERANCE = 1e-3
+"""Of a continuous action's range."""
+EPISODES, STEPS = 128, 8
+NUMBERS_AT_ONCE = 2_000_000
+"""In a batch of observations. With large images there are fewer episodes."""
+
+
+def check(model: bytes, exported: Exported) -> tuple[int, float]:
+    """Gives how many decisions agreed, and the largest gap in a continuous action."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    policy, spec, rng = exported.policy, exported.spec, np.random.default_rng(0)
+    width = sum(np.prod(field.given_shape, dtype=int) for field in spec.observation.fields)
+    episodes = int(np.clip(NUMBERS_AT_ONCE // width, 8, EPISODES))
+    steps = policy.repeat * (STEPS + policy.agent.history + policy.agent.frames)
+    state = {"state": np.zeros((episodes, exported.state.size), np.float32)}
+    gaps = np.zeros(episodes)
+    policy.reset()
+    for columns, mask in _probes(exported, rng, episodes, steps):
+        feed = dict(zip(exported.observations, columns, strict=True))
+        feed |= {} if mask is None else {"mask": mask}
+        answers = session.run(None, feed | (state if exported.state.size else {}))
+        state = {"state": answers[-1]}
+        wanted = policy.act(spec.observation.assemble(columns), mask)
+        for field, answer in zip(spec.action.fields, answers, strict=False):
+            gaps = np.maximum(gaps, _gap(field, answer, field.find(wanted)))
+    policy.reset()
+    # Two options can tie within rounding, and either is then right. That is very rare.
+    wrong = ~(gaps <= TOLERANCE)
+    if wrong.sum() > (episodes == EPISODES and bool(spec.actions.options)):
+        raise GumptionError(
+            f"The ONNX model disagreed with the policy in {wrong.sum()} of {episodes} test "
+            "episodes, so it was not written. If its `act` is random even when not exploring, "
+            "it has no ONNX form; if not, this is a fault in gumption or in ONNX Runtime."
+        )
+    return int((~wrong).sum()) * steps, float(gaps[~wrong].max())
+
+
+def _gap(field: Field, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    gap = np.abs(ours.astype(float) - theirs.astype(float))
+    if not field.discrete:
+        # float32 is coarse far from zero.
+        slack = np.spacing(np.abs(theirs)).astype(float) if field.dtype.kind == "f" else 0
+        gap = np.maximum(gap - slack, 0) / np.maximum(field.high - field.low, 1e-300)
+    return gap.reshape(len(gap), -1).max(axis=1, initial=0)
+
+
+def _probes(
+    exported: Exported, rng: np.random.Generator, episodes: int, steps: int
+) -> Iterator[tuple[list[np.ndarray], np.ndarray | None]]:
+    """Random walks through the ranges that the policy saw in training."""
+    spec, holder = exported.spec, mask_field(exported.spec) if exported.spec.masked else None
+    fields, ranges = spec.observation.fields, _ranges(exported)
+    places = [rng.standard_normal((episodes, *field.given_shape), np.float32) for field in fields]
+    paces = np.geomspace(0.01, 1, episodes, dtype=np.float32)
+    for _ in range(steps):
+        columns, mask = [], None
+        for field, place in zip(fields, places, strict=True):
+            if field.discrete or field.image:
+                columns.append(_anything(field, rng, episodes))
+                continue
+            pace = paces.reshape(-1, *[1] * len(field.shape))
+            place[...] = np.sqrt(1 - pace**2) * place + pace * rng.standard_normal(place.shape)
+            middle, spread = ranges.get(field.name, (0.0, 1.0))
+            origin = 0.0 if field.origin is None else field.origin
+            value = np.clip(origin + middle + spread * place.astype(float), field.low, field.high)
+            columns.append(
+                (value if field.dtype.kind == "f" else value.round()).astype(field.dtype)
+            )
+        if spec.masked:
+            scores = [rng.random((episodes, count)) for count in spec.actions.options]
+            mask = np.hstack([each >= each.max(1, keepdims=True) / 2 for each in scores])
+        if holder and mask is not None:
+            columns[fields.index(holder)] = mask.reshape(-1, *holder.shape).astype(holder.dtype)
+        yield columns, mask
+
+
+def _anything(field: Field, rng: np.random.Generator, episodes: int) -> np.ndarray:
+    shape = (episodes, *field.given_shape)
+    if field.discrete:
+        return rng.integers(field.low, field.high, shape, endpoint=True).astype(field.dtype)
+    low, high = (field.low.min(), field.high.max()) if field.one_range else (-1.0, 1.0)
+    # From a few bright cells to noise all over.
+    lit = np.geomspace(0.01, 1, episodes).reshape(-1, *[1] * len(field.given_shape))
+    share = np.minimum(rng.random(shape, np.float32) / lit, 1)
+    value = high - (high - low) * share + (0.0 if field.origin is None else field.origin)
+    return (value if field.dtype.kind == "f" else np.ceil(value)).astype(field.dtype)
+
+
+def _ranges(exported: Exported) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The mean and deviation of each field of numbers, if the policy has an encoder to ask."""
+    parts = jax.tree.leaves(exported.policy.weights, is_leaf=lambda x: isinstance(x, Encoder))
+    ranges, start = {}, 0
+    for encoder in [part for part in parts if isinstance(part, Encoder)][:1]:
+        moments = np.asarray(encoder.moments.mean), np.asarray(encoder.moments.std)
+        pairs = zip(exported.spec.observation.fields, encoder.space.fields, strict=False)
+        for index, (field, seen) in enumerate(pairs):
+            if not (field.discrete or index in encoder.images):
+                if not field.image:
+                    mean, std = (x[start : start + seen.size].reshape(seen.shape) for x in moments)
+                    ranges[field.name] = mean, std
+                start += seen.size
+    return ranges

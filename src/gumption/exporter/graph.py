@@ -1,0 +1,118 @@
+"""An ONNX graph as it is built.
+
+Code is traced for one observation. Whatever depends on it is a `Value`, which in the graph has
+a batch axis in front. All else is a NumPy array. In the graph every integer is an int64.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+OPSET, IR_VERSION = 18, 8
+
+
+class Value(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+Operand: TypeAlias = Value | np.ndarray
+
+
+def carried_as(dtype: Any) -> np.dtype[Any]:
+    return np.dtype(np.int64 if np.dtype(dtype).kind in "iu" else dtype)
+
+
+def onnx_type(dtype: Any) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+        self._batch = ""
+
+    def input(
+        self, name: str, shape: tuple[int, ...], dtype: Any, default: np.ndarray | None = None
+    ) -> Value:
+        self._inputs.append(
+            helper.make_tensor_value_info(name, onnx_type(dtype), ["batch", *shape])
+        )
+        self._batch = self._batch or self.op("Shape", name, end=1)
+        value = Value(self.cast(name, carried_as(dtype)), shape, np.dtype(dtype))
+        if default is None:
+            return value
+        self._constants.append(numpy_helper.from_array(default[None], name))
+        return value._replace(name=self.expand(value.name, shape))
+
+    def output(self, name: str, result: Operand) -> None:
+        kind = onnx_type(result.dtype)
+        self._nodes.append(helper.make_node("Cast", [self.batched(result)], [name], to=kind))
+        self._outputs.append(helper.make_tensor_value_info(name, kind, ["batch", *result.shape]))
+
+    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        name = f"/{len(self._nodes)}"
+        self._nodes.append(helper.make_node(kind, inputs, [name], **attributes))
+        return name
+
+    def constant(self, array: Any) -> str:
+        array, name = np.asarray(array), f"/constant{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(array.astype(carried_as(array.dtype)), name))
+        return name
+
+    def integers(self, numbers: Sequence[int]) -> str:
+        return self.constant(np.array(numbers, np.int64))
+
+    def cast(self, name: str, dtype: Any) -> str:
+        return self.op("Cast", name, to=onnx_type(dtype))
+
+    def reshape(self, name: str, shape: Sequence[int]) -> str:
+        return self.op("Reshape", name, self.integers([0, *shape]))
+
+    def expand(self, name: str, shape: Sequence[int]) -> str:
+        return self.op("Expand", name, self.op("Concat", self._batch, self.integers(shape), axis=0))
+
+    def batched(self, operand: Operand) -> str:
+        if isinstance(operand, Value):
+            return operand.name
+        return self.expand(self.constant(operand), operand.shape)
+
+    def broadcastable(self, operand: Operand, rank: int) -> str:
+        """For an operation on each element, where JAX allows a scalar beside an array."""
+        if not isinstance(operand, Value):
+            return self.constant(operand)
+        return (
+            operand.name if len(operand.shape) == rank else self.reshape(operand.name, [1] * rank)
+        )
+
+    def model(self, description: str, version: str) -> onnx.ModelProto:
+        """With only what the outputs need, which leaves out a critic."""
+        needed, nodes = {each.name for each in (*self._outputs, *self._inputs)}, []
+        for node in reversed(self._nodes):
+            if node.output[0] in needed:
+                needed.update(node.input)
+                nodes.append(node)
+        constants = [constant for constant in self._constants if constant.name in needed]
+        return helper.make_model(
+            helper.make_graph(nodes[::-1], "policy", self._inputs, self._outputs, constants),
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=IR_VERSION,
+            producer_name="gumption",
+            producer_version=version,
+            doc_string=description,
+        )
+
+
+def signature(tensors: Iterable[onnx.ValueInfoProto]) -> dict[str, str]:
+    def describe(tensor: Any) -> str:
+        sides = ", ".join(str(side.dim_param or side.dim_value) for side in tensor.shape.dim)
+        return f"{helper.tensor_dtype_to_np_dtype(tensor.elem_type)} [{sides}]"
+
+    return {each.name: describe(each.type.tensor_type) for each in tensors}

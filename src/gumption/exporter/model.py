@@ -1,0 +1,126 @@
+"""The whole of `Policy.act` as one graph: from raw observations to actions for `env.step`."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import onnx
+from jaxtyping import Array
+
+from gumption.core.errors import InputError
+from gumption.core.observations import mask_field
+from gumption.core.records import Action, Obs, Tree
+from gumption.core.spaces import Field, Space
+from gumption.exporter.graph import Graph, Value
+from gumption.exporter.rules import NoForm
+from gumption.exporter.state import StateRow
+from gumption.exporter.tracing import PLANNING, translate
+from gumption.run.policy import Policy
+
+
+class Hold(NamedTuple):
+    """Where an Atari game shows the frames that training skipped."""
+
+    calls: Array
+    """Since the latest decision, from 1 to the length of the hold. It is 0 only at first."""
+    frame: Array
+    action: Action
+
+
+class Exported:
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.spec = policy, policy.spec
+        carry = jax.tree.map(lambda leaf: leaf[0], policy.decider.initial_carry(1))
+        hold, first = None, self.spec.observation.fields[0]
+        if policy.repeat > 1:
+            frame = np.zeros(first.given_shape, first.dtype)
+            hold = Hold(np.zeros((), np.int32), frame, self.spec.actions.blank())  # type: ignore[arg-type]
+        self.state = StateRow((carry, hold))
+        self.actions = _names(self.spec.action, "action", ())
+        taken = ["mask"] * self.spec.masked + ["state", "next_state"] * bool(self.state.size)
+        self.observations = _names(self.spec.observation, "obs", [*taken, *self.actions])
+
+    def build(self, version: str) -> onnx.ModelProto:
+        graph, spec = Graph(), self.spec
+        pairs = zip(self.observations, spec.observation.fields, strict=True)
+        raw = [graph.input(name, field.given_shape, field.dtype) for name, field in pairs]
+        mask: Value | None = None
+        if spec.masked:  # an observation that holds its own mask needs no other
+            anything = np.ones(sum(spec.actions.options), bool)
+            mask = graph.input("mask", anything.shape, bool, anything if mask_field(spec) else None)
+        row = (
+            graph.input("state", (self.state.size,), np.float32)
+            if self.state.size
+            else np.zeros(0, np.float32)
+        )
+        try:
+            carry, hold = translate(graph, self.state.unpack, row)
+            with jax.enable_x64():  # as NumPy reads observations and scales actions
+                obs = translate(graph, self._read, raw, mask, hold)
+            frame = raw[0] if hold else None
+            row, action = translate(graph, self._act, self.policy.weights, obs, carry, hold, frame)
+            with jax.enable_x64():
+                leaves = translate(graph, self._scale, action)
+        except NoForm as failure:
+            raise _no_form(failure.args[0]) from None
+        for name, leaf in zip(self.actions, leaves, strict=True):
+            graph.output(name, leaf)
+        if self.state.size:
+            graph.output("next_state", row)
+        return graph.model(f"Observes {spec.observation}. Acts in {spec.action}.", version)
+
+    def _read(self, raw: list[Array], mask: Array | None, hold: Hold | None) -> Obs:
+        spec, features = self.spec, []
+        for field, value in zip(spec.observation.fields, raw, strict=True):
+            value = jnp.maximum(value, hold.frame) if hold else value
+            value = value if field.origin is None else value - field.origin
+            features.append(field.as_seen(value, jnp).astype(field.storage))
+        if mask is not None and (holder := mask_field(spec)):
+            mask &= raw[spec.observation.fields.index(holder)].ravel() != 0
+        return Obs(tuple(features), mask, jnp.int32(0) if spec.atari else None)
+
+    def _act(
+        self, weights: Tree, obs: Obs, carry: Tree, hold: Hold | None, frame: Array
+    ) -> tuple[Array, Action]:
+        dice = jnp.array([0, 1], np.uint32)
+        after, action = self.policy.decider.decide(weights, False, carry, obs, dice)
+        if hold:
+            due = (hold.calls == 0) | (hold.calls == self.policy.repeat)
+            after, action = jax.tree.map(
+                lambda new, old: jnp.where(due, new, old), (after, action), (carry, hold.action)
+            )
+            hold = Hold(jnp.where(due, 1, hold.calls + 1), frame, action)
+        return self.state.pack((after, hold)), action
+
+    def _scale(self, action: Action) -> list[Array]:
+        batch = Action(action.choices[None], action.values[None])
+        return [leaf[0] for leaf in self.spec.actions.typed(batch, jnp)]
+
+
+def _names(space: Space, prefix: str, taken: Sequence[str]) -> list[str]:
+    """A Dict observation's keys stand alone, unless that would give two things one name."""
+
+    def name(field: Field, bare: bool) -> str:
+        return ".".join(map(str, field.path if bare else (prefix, *field.path)))
+
+    keyed = prefix == "obs" and space.description["kind"] == "Dict"
+    names: list[str] = []
+    for field in space.fields:
+        chosen = name(field, keyed)
+        while chosen in (*taken, *names) or chosen[:1] in ("", "/"):
+            chosen = f"{prefix}.{chosen}"
+        names.append(chosen)
+    return names
+
+
+def _no_form(what: Any) -> InputError:
+    if what in PLANNING:
+        cause = f"It plans or searches as it acts (its `act` has a {what} on the observation)"
+    else:
+        cause = f"Its `act` uses {what}"
+    return InputError(
+        f"This policy has no ONNX form. {cause}, and only a fixed pass through networks can be "
+        "exported. Serve it from Python, with gumption.load(RUN).act."
+    )

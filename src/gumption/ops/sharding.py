@@ -1,0 +1,27 @@
+"""Says how work divides over a run's devices. On one device these do nothing.
+
+The program stays the one-device program, and the compiler adds the sums between devices.
+"""
+
+import jax
+from jax.sharding import PartitionSpec
+
+from gumption.core.records import Tree
+
+AXIS = "devices"
+
+
+def shared_out(tree: Tree, axis: int = 0) -> Tree:
+    """Each device gets a part of this axis, and does the work that follows from its part."""
+    return _placed(tree, PartitionSpec(*[None] * axis, AXIS))
+
+
+def everywhere(tree: Tree) -> Tree:
+    """Each device gets all of it."""
+    return _placed(tree, PartitionSpec())
+
+
+def _placed(tree: Tree, how: PartitionSpec) -> Tree:
+    if AXIS not in jax.sharding.get_abstract_mesh().axis_names:
+        return tree
+    return jax.tree.map(lambda x: jax.lax.with_sharding_constraint(x, how) if x.size else x, tree)

@@ -1,0 +1,1 @@
+"""The page that `report` writes: runs read and grouped, diagnosed, plotted and laid out."""

@@ -1,0 +1,149 @@
+"""Sorts runs by environment and then by method, and compares the methods."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gumption.reports.page.runs import Entry
+from gumption.reports.statistics import Lead, interquartile_mean
+from gumption.reports.wording import as_typed
+from gumption.run.folder import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """Runs that differ only in their seeds."""
+
+    entries: list[Entry]
+
+    @cached_property
+    def seeds(self) -> list[Entry]:
+        """One run for each, since the same seed again is no new evidence."""
+        return list({entry.record.seed: entry for entry in reversed(self.entries)}.values())[::-1]
+
+    @cached_property
+    def scores(self) -> list[float]:
+        return [entry.score for entry in self.seeds if entry.score is not None]
+
+    @property
+    def iqm(self) -> float | None:
+        return float(interquartile_mean(self.scores)) if self.scores else None
+
+    @cached_property
+    def name(self) -> str:
+        homes = list(dict.fromkeys((entry.family or entry).path for entry in self.entries))
+        return f"{homes[0]}{f' and {len(homes) - 1} more' if homes[1:] else ''}"
+
+    @cached_property
+    def choices(self) -> dict[str, str]:
+        """Where the runs' own surveys chose differently, all that they chose."""
+        each = [
+            _choices(entry) | {"history": str(entry.record.settings.get("history"))}
+            for entry in self.entries
+        ]
+        return {key: " or ".join(sorted({one[key] for one in each})) for key in each[0]}
+
+
+@dataclass(frozen=True, eq=False)
+class Environment:
+    name: str
+    methods: list[Method]
+    """The best first."""
+
+    @property
+    def best_run(self) -> Entry:
+        entries = self.methods[0].entries
+        return max(entries, key=lambda entry: -np.inf if entry.score is None else entry.score)
+
+    @cached_property
+    def leads(self) -> dict[Method, Lead]:
+        """Of the first method over each other one that has scores."""
+        scored = [method for method in self.methods if method.scores]
+        testable = sum(len(method.scores) > 1 for method in scored)
+        pairs = max(1, testable * (testable - 1) // 2)  # any pair might have come out on top
+        return {other: Lead.of(scored[0].scores, other.scores, pairs) for other in scored[1:]}
+
+    @cached_property
+    def differing(self) -> list[str]:
+        keys = dict.fromkeys(key for method in self.methods for key in method.choices)
+        return [key for key in keys if len({each.choices.get(key) for each in self.methods}) > 1]
+
+    def verdict(self, other: Method) -> str:
+        best, lead = self.methods[0], self.leads[other]
+        if lead.interval is None:
+            return (
+                f"Whether {best.name} is really better than {other.name} cannot be told from one "
+                f"seed: their means differ by {lead}, and seeds alone often differ by more. "
+                "Train each with --seeds 5."
+            )
+        if not lead.is_real:
+            return (
+                f"No clear difference between {best.name} and {other.name}: the first's lead of "
+                f"{lead} is within what luck with seeds gives."
+            )
+        word = "better" if lead.mean > 0 else "worse"
+        return f"The difference is real: {best.name} is {word} than {other.name} by {lead}."
+
+
+def group(entries: list[Entry]) -> list[Environment]:
+    nested: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for entry in entries:
+        nested[_identity(entry.record)][json.dumps(_choices(entry))].append(entry)
+    environments, met = [], Counter[str]()
+    for by_choices in nested.values():
+        methods = [Method(each) for each in by_choices.values()]
+        methods.sort(key=lambda method: np.inf if method.iqm is None else -method.iqm)
+        name = _title(methods[0].entries[0].record)
+        met[name] += 1
+        environments.append(
+            Environment(name if met[name] == 1 else f"{name}, version {met[name]}", methods)
+        )
+    return environments
+
+
+def _identity(record: Record) -> str:
+    """A file's code stands for it, wherever it lies."""
+    source = record.env_mark or record.env_reference
+    spaces = record.spec.observation.description, record.spec.action.description
+    parts = record.env, source, record.env_args, record.max_episode_steps, spaces
+    return json.dumps(parts, sort_keys=True)
+
+
+def _choices(entry: Entry) -> dict[str, str]:
+    """All that was chosen for it. Many seeds share theirs, as it was before any survey."""
+    record = entry.record
+    shared = entry.family.template.record if entry.family else record
+    chosen: dict[str, Any] = {
+        "algo": Path(record.algo).name,
+        "--steps": record.steps,
+        "--time": shared.time,
+    }
+    chosen |= {"--stop-at": record.stop_at, "--backend": record.backend}
+    chosen |= {"--from": record.started_from and Path(str(record.started_from)).name}
+    chosen |= record.settings | {"history": shared.settings.get("history")}
+    typed = {
+        key: value if isinstance(value, str) else as_typed(value) for key, value in chosen.items()
+    }
+    return {key: "" if chosen[key] is None else text for key, text in typed.items()}
+
+
+def _title(record: Record) -> str:
+    def shown(key: str, value: Any) -> str:
+        """A page gets passed around, so text that might be a secret stays out."""
+        text = json.dumps(value)
+        secret = re.search("key|token|secret|pass|auth|credential", key, re.IGNORECASE)
+        return (
+            text
+            if re.fullmatch(r'"[\w. -]{0,16}"|[-+\w.,\[\] ]{1,40}', text) and not secret
+            else "…"
+        )
+
+    details = [f"{key}={shown(key, value)}" for key, value in record.env_args.items()]
+    details += [f"at most {record.max_episode_steps} steps"] * bool(record.max_episode_steps)
+    return f"{record.env} ({', '.join(details)})" if details else record.env

@@ -1,0 +1,141 @@
+"""Puts a report together, as a page and as plain data."""
+
+import base64
+from collections import defaultdict
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from gumption.reports.page import plots
+from gumption.reports.page.diagnosis import Finding, diagnose
+from gumption.reports.page.groups import Environment, Method
+from gumption.reports.page.runs import Entry, Skipped
+from gumption.reports.statistics import FEWEST_FOR_BOOTSTRAP, iqm_interval, iqm_line
+from gumption.reports.wording import count, duration, mean_line, number
+
+MOST_VERDICTS = 7
+
+
+class Clip(NamedTuple):
+    video: bytes | None
+    note: str
+
+
+class Diagnosis(NamedTuple):
+    """One kind of finding in a method, as the first run that has it shows it."""
+
+    method: Method
+    finding: Finding
+    entries: list[Entry]
+
+
+class Section(NamedTuple):
+    environment: Environment
+    diagnoses: list[Diagnosis]
+    clip: Clip
+
+    @classmethod
+    def of(cls, environment: Environment, clip: Clip) -> "Section":
+        diagnoses = []
+        for method in environment.methods:
+            by_title: dict[str, list[tuple[Finding, Entry]]] = defaultdict(list)
+            for entry in method.entries:
+                for finding in diagnose(entry):
+                    by_title[finding.title].append((finding, entry))
+            for found in by_title.values():
+                diagnoses.append(Diagnosis(method, found[0][0], [entry for _, entry in found]))
+        return cls(environment, diagnoses, clip)
+
+    @property
+    def verdicts(self) -> list[str]:
+        return list(map(self.environment.verdict, list(self.environment.leads)[:MOST_VERDICTS]))
+
+
+@dataclass(frozen=True)
+class Page:
+    """What `report` gives back. Prints as its summary."""
+
+    path: Path
+    sections: list[Section]
+    skipped: list[Skipped]
+
+    @property
+    def runs(self) -> int:
+        return sum(len(m.entries) for each in self.sections for m in each.environment.methods)
+
+    def html(self) -> bytes:
+        templates = jinja2.Environment(
+            autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        )
+        templates.filters |= {"number": number, "count": count, "duration": duration}
+        templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+        template = templates.from_string((files(__package__) / "page.html").read_text("utf-8"))
+        with plots.style():
+            text = template.render(
+                page=self, plots=plots, score_line=score_line, fewest=FEWEST_FOR_BOOTSTRAP
+            )
+        return text.encode(errors="backslashreplace")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "out": str(self.path),
+            "runs": self.runs,
+            "environments": list(map(_section_to_json, self.sections)),
+            "skipped": [{"run": str(path), "cause": cause} for path, cause in self.skipped],
+        }
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        environments = count(len(self.sections), "environment")
+        lines = [f"Wrote {self.path}: {count(self.runs, 'run')} on {environments}."]
+        for section in self.sections:
+            methods = section.environment.methods[: MOST_VERDICTS + 1]
+            lines += ["", section.environment.name]
+            lines += [f"  {method.name}: {score_line(method)}" for method in methods]
+            lines += [f"  {verdict}" for verdict in section.verdicts]
+            lines += [
+                f"  {finding.title}: {method.name}, in {count(len(entries), 'run')}."
+                for method, finding, entries in section.diagnoses
+                if method in methods
+            ]
+        lines += [""] * bool(self.skipped)
+        lines += [f"Skipped {path}: {cause}" for path, cause in self.skipped]
+        return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
+
+
+def score_line(method: Method) -> str:
+    result = method.seeds[0].result
+    if len(method.seeds) == 1 and result and result.score:
+        return f"{mean_line(result.score.returns)}, one seed"
+    return iqm_line(method.scores) if method.scores else "not scored" if result else "unfinished"
+
+
+def _section_to_json(section: Section) -> dict[str, Any]:
+    environment = section.environment
+
+    def method_to_json(method: Method) -> dict[str, Any]:
+        lead = environment.leads.get(method)
+        return {
+            "name": method.name,
+            "runs": [str(entry.path) for entry in method.entries],
+            "returns": method.scores,
+            "iqm": method.iqm,
+            "iqm_interval": iqm_interval(method.scores),
+            "behind_best": lead and lead._asdict() | {"real": lead.is_real},
+            "settings": {key: method.choices.get(key) for key in environment.differing},
+        }
+
+    return {
+        "env": environment.name,
+        "methods": list(map(method_to_json, environment.methods)),
+        "diagnoses": [
+            finding._asdict() | {"runs": [str(entry.path) for entry in entries]}
+            for _, finding, entries in section.diagnoses
+        ],
+        "video": section.clip.video is not None,
+    }

@@ -1,0 +1,149 @@
+"""The page's figures, as SVG."""
+
+import contextlib
+import io
+import itertools
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from gumption.reports.page.curves import curve
+from gumption.reports.page.groups import Environment
+from gumption.reports.page.runs import Entry
+from gumption.reports.statistics import iqm_interval
+from gumption.run.transcript import column_names
+
+# Okabe and Ito's, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+GREY = "#b8bcc2"
+MOST_SCORED = 20
+SIGNALS = {"entropy": "Entropy", "explained": "Share that the critic explains", "value": "Value"}
+STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "gumption",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#eceef0",
+}
+
+
+def colour(rank: int) -> str:
+    return COLOURS[rank] if rank < len(COLOURS) else GREY
+
+
+@contextlib.contextmanager
+def style() -> Iterator[None]:
+    """In place of the user's own. The browser supplies the glyphs, so none can be missing."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(STYLE)
+        yield
+
+
+def learning(environment: Environment, against: str) -> bytes | None:
+    figure, (axes,) = _figure(1, 1, 4.9, 3.1)
+    if not _draw_curves(axes, environment, "return", against):
+        return None
+    axes.set(
+        xlabel={"steps": "Environment steps", "seconds": "Seconds"}[against],
+        title="Training return",
+    )
+    return _svg(figure)
+
+
+def signals(environment: Environment) -> bytes | None:
+    entries = [entry for method in environment.methods for entry in method.entries]
+    names = [name for name in SIGNALS if any(name in entry.log for entry in entries)]
+    if not names:
+        return None
+    figure, panels = _figure(len(names), 3, 9.8, 2.2)
+    for axes, name in zip(panels, names, strict=True):
+        _draw_curves(axes, environment, name, "steps")
+        axes.set(title=SIGNALS[name], xlabel="Environment steps")
+    return _svg(figure)
+
+
+def scores(environment: Environment) -> bytes | None:
+    methods = [method for method in environment.methods if method.scores][:MOST_SCORED]
+    if sum(len(method.scores) for method in methods) < 2:
+        return None
+    figure, (axes,) = _figure(1, 1, 9.8, 0.75 + 0.3 * len(methods))
+    for rank, method in enumerate(methods):
+        if ends := iqm_interval(method.scores):
+            axes.fill_between(ends, rank - 0.3, rank + 0.3, color=colour(rank), alpha=0.2, lw=0)
+        axes.plot([method.iqm] * 2, [rank - 0.3, rank + 0.3], color=colour(rank), lw=2)
+        axes.plot(
+            method.scores, [rank] * len(method.scores), "o", color=colour(rank), ms=4, alpha=0.6
+        )
+    axes.set_yticks(range(len(methods)), [str(rank + 1) for rank in range(len(methods))])
+    axes.set(ylim=(len(methods) - 0.5, -0.5), xlabel="Return on fresh episodes", ylabel="Method")
+    return _svg(figure)
+
+
+def episode(entry: Entry) -> bytes | None:
+    if (sample := entry.sample) is None:
+        return None
+    spec = entry.record.spec
+    columns = [
+        *zip(
+            column_names(spec.observation, images=False), sample.observations.T, itertools.repeat(0)
+        ),
+        *zip(column_names(spec.action), sample.actions.T, itertools.repeat(1)),
+        ("reward", sample.rewards, 2),
+    ]
+    figure, panels = _figure(len(columns), 4, 9.8, 1.55)
+    for axes, (name, values, kind) in zip(panels, columns, strict=True):
+        marker = "." if len(values) < 30 else ""
+        axes.plot(
+            values,
+            color=COLOURS[kind],
+            lw=1,
+            marker=marker,
+            drawstyle="steps-post" if kind else "default",
+        )
+        title = name if name.isprintable() else repr(name)
+        axes.set_title(title if len(title) <= 36 else f"…{title[-35:]}")
+    figure.supxlabel("Step of the episode", fontsize=9)
+    return _svg(figure)
+
+
+def _draw_curves(axes: Any, environment: Environment, name: str, against: str) -> bool:
+    for rank, method in enumerate(environment.methods):
+        if (line := curve(method.seeds, name, against)) is None:
+            continue
+        shown, marker = rank < len(COLOURS), "." if len(line.x) < 10 else ""
+        order = 2 + 1 / (1 + rank)
+        axes.plot(
+            line.x, line.middle, color=colour(rank), lw=0.6 + shown, marker=marker, zorder=order
+        )
+        if shown:
+            axes.fill_between(line.x, line.low, line.high, color=colour(rank), alpha=0.18, lw=0)
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_formatter(EngFormatter(sep="") if against == "steps" else "{x:g}")
+    return bool(axes.lines)
+
+
+def _figure(panels: int, across: int, width: float, height: float) -> tuple[Figure, list[Any]]:
+    across, down = min(across, max(panels, 2) if across > 1 else 1), math.ceil(panels / across)
+    figure = Figure((width, height * down), layout="constrained")
+    return figure, [figure.add_subplot(down, across, index + 1) for index in range(panels)]
+
+
+def _svg(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(
+        file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    )
+    return file.getvalue()

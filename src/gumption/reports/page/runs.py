@@ -1,0 +1,157 @@
+"""Reads run folders for a report, and sets aside those that cannot be trusted."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gumption.core.errors import InputError
+from gumption.run import storage
+from gumption.run.folder import LOCK, METRICS, RECORD, RESULT, SEARCH, SEEDS, Record, RunFolder
+from gumption.run.result import Result
+from gumption.run.sample import Sample
+from gumption.run.seeds import SeedsFolder
+
+MOST_RUNS, DEEPEST = 10_000, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    path: Path
+    record: Record
+    log: dict[str, np.ndarray]
+    """A column for each name, with NaN where a row lacks it."""
+    result: Result | None
+    sample: Sample | None
+    family: SeedsFolder | None = None
+
+    @property
+    def score(self) -> float | None:
+        return self.result.score.mean if self.result and self.result.score else None
+
+    def series(self, name: str, against: str = "steps") -> tuple[np.ndarray, np.ndarray]:
+        if name not in self.log:
+            return np.zeros(0), np.zeros(0)
+        known = np.isfinite(self.log[name])
+        return self.log[against][known], self.log[name][known]
+
+
+class Skipped(NamedTuple):
+    path: Path
+    cause: str
+
+
+def read_runs(paths: Iterable[Path]) -> tuple[list[Entry], list[Skipped]]:
+    """Unfinished runs are shown only if no run has finished."""
+    entries: list[Entry] = []
+    skipped: list[Skipped] = []
+    seen = set()
+    for given in paths:
+        for path, family in _runs_in(given, skipped):
+            if path.resolve() in seen:
+                continue
+            seen.add(path.resolve())
+            if len(seen) > MOST_RUNS:
+                raise InputError(f"A report takes at most {MOST_RUNS:,} runs. Give fewer.")
+            try:
+                entries.append(_read(RunFolder(path), family))
+            except InputError as error:
+                skipped.append(Skipped(path, _cause(error, path)))
+    if any(entry.result for entry in entries):
+        cause = "It has not finished: it is still training, was stopped, or diverged."
+        skipped += [Skipped(each.path, cause) for each in entries if not each.result]
+        entries = [entry for entry in entries if entry.result]
+    return entries, skipped
+
+
+def _runs_in(
+    path: Path, skipped: list[Skipped], depth: int = 0
+) -> Iterator[tuple[Path, SeedsFolder | None]]:
+    """A folder is a run, many seeds, a search, or a place that holds such folders."""
+    try:
+        family = SeedsFolder.find(path)
+        inside = [] if family or _is_run(path) or not path.is_dir() else _folders_in(path, depth)
+    except (InputError, OSError) as error:
+        skipped.append(Skipped(path, _cause(error, path)))
+        return
+    if family:
+        yield from ((run.path, family) for run in family.runs.values())
+    elif not inside:
+        yield path, None
+    for folder in inside:
+        yield from _runs_in(folder, skipped, depth + 1)
+
+
+def _is_run(path: Path) -> bool:
+    marks = (RECORD, METRICS, RESULT, LOCK)
+    return not (path / SEARCH).exists() and any((path / name).exists() for name in marks)
+
+
+def _folders_in(path: Path, depth: int) -> list[Path]:
+    folders = sorted(each for each in path.iterdir() if each.is_dir() and each.name[0] != ".")
+    if (path / SEARCH).exists():  # one seed of a trial says little beside those that confirm
+        return [each for each in folders if (each / SEEDS).exists()] or folders
+    return [each for each in folders if _leads_to_a_run(each, depth + 1)]
+
+
+def _leads_to_a_run(path: Path, depth: int) -> bool:
+    if _is_run(path) or (path / SEARCH).exists() or (path / SEEDS).exists():
+        return True
+    return depth < DEEPEST and bool(_folders_in(path, depth))
+
+
+def _read(folder: RunFolder, family: SeedsFolder | None) -> Entry:
+    record, result = folder.read_record(), folder.read_result()
+    folder.read_policy("best")
+    try:
+        log = _columns(folder.read_log())
+        if result and result.steps and result.steps > log["steps"].max(initial=0) + _slack(record):
+            raise ValueError(f"it ends before step {result.steps:,}")
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise storage.damaged(folder.path / METRICS, error) from None
+    entry = Entry(folder.path, record, log, result, folder.read_sample(), family)
+    _require_sense(entry)
+    return entry
+
+
+def _slack(record: Record) -> float:
+    """A run that a target or the clock has ended can stop between two rows."""
+    return math.inf if record.stop_at is not None or record.time else 0
+
+
+def _columns(rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+    names = {"steps", "seconds"}.union(*rows)
+    log = {name: np.array([row.get(name, math.nan) for row in rows], float) for name in names}
+    if not (
+        np.isfinite([log["steps"], log["seconds"]]).all() and (np.diff(log["steps"]) > 0).all()
+    ):
+        raise ValueError("its steps do not rise from row to row")
+    return log
+
+
+def _require_sense(entry: Entry) -> None:
+    """The files are JSON, but may not be ours."""
+    record, result = entry.record, entry.result
+    kinds = [(record.env, str), (record.algo, str), (record.seed, int), (record.env_mark, str)]
+    kinds += [(record.settings, dict), (record.env_args, dict), (record.env_reference or "", str)]
+    if not all(isinstance(value, kind) for value, kind in kinds):
+        raise storage.damaged(entry.path / RECORD, "a value is of the wrong type")
+    try:
+        scores = [each for each in (result.score, result.random_score) if each] if result else []
+        if not all(
+            each.returns and math.isfinite(each.mean + sum(each.lengths)) for each in scores
+        ):
+            raise ValueError("a score is not a number")
+    except (TypeError, ValueError) as error:
+        raise storage.damaged(entry.path / RESULT, error) from None
+
+
+def _cause(error: Exception, path: Path) -> str:
+    """Without the remedy, which was meant for a single run."""
+    text = str(error).replace(f"{path}/", "").replace(f"{path} ", "It ", 1)
+    return text.partition(". Restore it")[0].partition(". Give the")[0].rstrip(".") + "."

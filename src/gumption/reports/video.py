@@ -1,0 +1,92 @@
+"""Films episodes as a GIF or an MP4. Frames are encoded as they come, so none pile up."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from typing import Any, BinaryIO
+
+import av
+import numpy as np
+from PIL import Image, ImageChops
+
+from gumption.core.protocols import PythonEnvs
+from gumption.core.records import Action, Obs
+from gumption.envs.camera import Camera
+from gumption.run.evaluation import Move
+from gumption.run.players import Player
+
+HIGHEST_RATE = {"gif": 25, "mp4": 50}
+
+
+class Film:
+    """Takes a picture of each step, or of one in a few where steps are very short."""
+
+    def __init__(self, container: Any, kind: str, steps_a_second: float, widest: int) -> None:
+        self.frames = 0
+        self.stride = math.ceil(steps_a_second / HIGHEST_RATE[kind])
+        self._container, self._is_gif, self._widest = container, kind == "gif", widest
+        rate = Fraction(steps_a_second / self.stride).limit_denominator(100)
+        self._stream = container.add_stream("gif" if self._is_gif else "libx264", rate)
+        self._stream.pix_fmt = "pal8" if self._is_gif else "yuv420p"
+        self._palette: Image.Image | None = None
+
+    def add(self, picture: np.ndarray) -> None:
+        stream, image = self._stream, Image.fromarray(picture)
+        if not self.frames:
+            scale = min(1, self._widest / max(image.size))
+            # H.264 needs even sides.
+            stream.width, stream.height = (2 * math.ceil(scale * side / 2) for side in image.size)
+        image = image.resize((stream.width, stream.height), Image.Resampling.HAMMING)
+        frame = self._indexed(image) if self._is_gif else av.VideoFrame.from_image(image)
+        frame.pts, self.frames = self.frames, self.frames + 1
+        self._container.mux(stream.encode(frame))
+
+    def finish(self) -> None:
+        self._container.mux(self._stream.encode())
+
+    def _indexed(self, image: Image.Image) -> av.VideoFrame:
+        """A palette is kept until a new colour comes, so that the GIF can store just changes."""
+        indexed = self._palette and image.quantize(palette=self._palette, dither=Image.Dither.NONE)
+        if indexed is None or _worst_error(indexed, image) > 48:
+            self._palette = image.quantize(255, dither=Image.Dither.NONE)
+            indexed = image.quantize(palette=self._palette, dither=Image.Dither.NONE)
+        colours = np.array(indexed.getpalette(), np.uint8).reshape(-1, 3)
+        table = np.zeros((256, 4), np.uint8)
+        table[: len(colours), 0], table[: len(colours), 1:] = 255, colours
+        return av.VideoFrame.from_ndarray((np.asarray(indexed), table), "pal8")  # type: ignore[arg-type]
+
+
+def _worst_error(indexed: Image.Image, image: Image.Image) -> int:
+    return int(np.asarray(ImageChops.difference(indexed.convert("RGB"), image)).max())
+
+
+@contextmanager
+def open_film(file: BinaryIO, kind: str, steps_a_second: float, widest: int) -> Iterator[Film]:
+    with av.open(file, "w", format=kind) as container:
+        film = Film(container, kind, steps_a_second, widest)
+        yield film
+        film.finish()
+
+
+class Filmed:
+    """A player, filmed one episode at a time. Give `after` to `Evaluator.play` as `watch`."""
+
+    most_lanes = 1
+
+    def __init__(self, player: Player, lanes: PythonEnvs, camera: Camera, film: Film) -> None:
+        self._player, self._lanes, self._camera, self._film = player, lanes, camera, film
+
+    def begin(self, lanes: list[int], seeds: np.ndarray) -> None:
+        self._player.begin(lanes, seeds)
+        self._step = 0
+
+    def decide(self, lanes: np.ndarray, obs: Obs) -> Action | list[Any]:
+        if self._step % self._film.stride == 0:
+            self._film.add(self._camera(self._lanes, obs))
+        self._step += 1
+        return self._player.decide(lanes, obs)
+
+    def after(self, move: Move) -> None:
+        if (move.outcome.terminated | move.outcome.truncated).any():
+            self._film.add(self._camera(self._lanes, move.outcome.obs))

@@ -1,0 +1,117 @@
+"""The hosts of one run, and their messages. The first leads, and the others do as it says.
+
+So only the leader looks at a clock, evaluates or writes, and the hosts cannot fall out of step.
+"""
+
+import json
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import safetensors.numpy
+from jax.experimental.multihost_utils import process_allgather
+
+from gumption.core.errors import GumptionError, InputError, LaneFault
+from gumption.core.signals import pending_signal
+from gumption.run.trees import Tensors
+
+SMALLEST_PARCEL, LARGEST_PARCEL = 1 << 12, 1 << 24
+
+
+class Message(NamedTuple):
+    facts: dict[str, Any]
+    tensors: Tensors
+
+
+class HostLost(GumptionError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Another host of this run has gone. The last checkpoint stands: resume on every host."
+        )
+
+
+class Hosts:
+    def __init__(self, coordinator: str, count: int, rank: int) -> None:
+        """Waits for all of them. Nothing may have used JAX's devices before."""
+        self.count, self.rank, self.lost = count, rank, False
+        if not jax.distributed.is_initialized():
+            jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM
+            try:
+                jax.distributed.initialize(
+                    coordinator,
+                    count,
+                    rank,
+                    cluster_detection_method="deactivate",
+                    coordinator_bind_address=coordinator,
+                )
+            except RuntimeError as error:
+                raise InputError(f"Cannot join the other hosts at {coordinator}: {error}") from None
+
+    def exchange(self, facts: dict[str, Any], tensors: Tensors | None = None) -> list[Message]:
+        """Every host calls it, and gets every host's message. Nothing is pickled."""
+        header = json.dumps(facts | {"signal": pending_signal()}).encode()
+        arrays = {name: np.require(x, requirements="C") for name, x in (tensors or {}).items()}
+        with self.in_touch():
+            received = _gather(
+                safetensors.numpy.save(arrays | {"": np.frombuffer(header, np.uint8)})
+            )
+        loaded = list(map(safetensors.numpy.load, received))
+        messages = [Message(json.loads(each.pop("").tobytes()), each) for each in loaded]
+        for message in messages:
+            if message.facts["signal"] and not (self.rank or pending_signal()):
+                signal.raise_signal(message.facts["signal"])  # a signal to any host stops the run
+        return messages
+
+    def replies(self) -> list[Message]:
+        """For the leader: the others' answers to its last order. Their errors are raised here."""
+        _, *messages = self.exchange({})
+        for rank, message in enumerate(messages, 1):
+            if failure := message.facts.get("failure"):
+                raise failure_from(failure, f"On host {rank}: ")
+        return messages
+
+    @contextmanager
+    def in_touch(self) -> Iterator[None]:
+        try:
+            yield
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if not any(word in str(error).lower() for word in ("gloo", "nccl")):
+                raise
+            self.lost = True
+            raise HostLost from None
+
+
+def failure_to_json(error: BaseException) -> dict[str, Any]:
+    if isinstance(error, LaneFault):
+        return {"lane": int(error.lane), "text": error.cause}
+    text = str(error) if isinstance(error, GumptionError) else repr(error)
+    return {"input": isinstance(error, InputError), "text": text}
+
+
+def failure_from(failure: dict[str, Any], prefix: str) -> GumptionError:
+    if "lane" in failure:
+        return LaneFault(failure["lane"], failure["text"])
+    return (InputError if failure["input"] else GumptionError)(prefix + failure["text"])
+
+
+def _gather(content: bytes) -> list[bytes]:
+    """In parcels of a few fixed sizes, since each size is compiled. The first gives the length."""
+    whole = np.frombuffer((len(content) + 8).to_bytes(8) + content, np.uint8)
+
+    def parcels(start: int, size: int) -> np.ndarray:
+        parcel, part = np.zeros(size, np.uint8), whole[start : start + size]
+        parcel[: len(part)] = part
+        return np.asarray(process_allgather(parcel))
+
+    received = [bytearray(parcel) for parcel in parcels(0, SMALLEST_PARCEL)]
+    lengths, done = [int.from_bytes(each[:8]) for each in received], SMALLEST_PARCEL
+    while done < max(lengths):
+        size = min(1 << (max(lengths) - done).bit_length(), LARGEST_PARCEL)
+        size = max(size, SMALLEST_PARCEL)
+        for each, length, parcel in zip(received, lengths, parcels(done, size), strict=True):
+            each += parcel[: max(0, length - done)].tobytes()
+        done += size
+    return [bytes(each[8:length]) for each, length in zip(received, lengths, strict=True)]

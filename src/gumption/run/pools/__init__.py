@@ -1,0 +1,1 @@
+"""Places to run many jobs, each of which trains in a folder of its own."""

@@ -1,0 +1,28 @@
+"""What a finished run came to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gumption.run.evaluation import Score
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """The scores are None where nothing was evaluated."""
+
+    steps: int
+    updates: int
+    eval_steps: int
+    policy_steps: int
+    """The step at which the kept policy was taken."""
+    horizon: int
+    solved: bool
+    improving: bool
+    score: Score | None
+    random_score: Score | None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Result":
+        for key in ("score", "random_score"):
+            stored = stored | {key: stored[key] and Score(**stored[key])}
+        return cls(**stored)

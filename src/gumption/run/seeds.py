@@ -1,0 +1,86 @@
+"""A folder of runs that differ only in their seeds."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gumption.core.errors import InputError
+from gumption.run import storage
+from gumption.run.folder import SEEDS, Record, RunFolder
+
+MOST_SEEDS = 1000
+
+
+@dataclass(frozen=True)
+class Template:
+    """Enough to begin a run with any seed."""
+
+    record: Record
+    steps_played: int
+    """In planning it, which count as evaluation."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"record": self.record.to_json(), "steps_played": self.steps_played}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Template":
+        return cls(Record.from_json(stored["record"]), int(stored["steps_played"]))
+
+    def changed(self, **changes: Any) -> "Template":
+        return replace(self, record=replace(self.record, **changes))
+
+
+@dataclass(frozen=True)
+class SeedsFolder:
+    path: Path
+    template: Template
+    count: int
+
+    @classmethod
+    def find(cls, path: str | os.PathLike[str]) -> "SeedsFolder | None":
+        home = Path(path).expanduser()
+
+        def parse(stored: dict[str, Any]) -> "SeedsFolder":
+            if stored["count"] not in range(1, MOST_SEEDS + 1):
+                raise ValueError("count")
+            return cls(home, Template.from_json(stored), stored["count"])
+
+        return storage.read_as(parse, home / SEEDS) if (home / SEEDS).is_file() else None
+
+    def write(self) -> None:
+        storage.write_json(self.path / SEEDS, {"count": self.count} | self.template.to_json())
+
+    @property
+    def runs(self) -> dict[int, RunFolder]:
+        seeds = ((self.template.record.seed + index) % 2**32 for index in range(self.count))
+        return {seed: RunFolder(self.path / f"seed-{seed}") for seed in seeds}
+
+    def best(self) -> RunFolder:
+        """Of the finished ones. Among equals, or where nothing was scored, the first."""
+        scores = {}
+        for run in self.runs.values():
+            if result := run.read_result():
+                scores[run] = result.score.mean if result.score else -float("inf")
+        if not scores:
+            raise InputError(
+                f"No seed in {self.path} has finished. Resume it, or give one seed's own folder."
+            )
+        return max(scores, key=scores.__getitem__)
+
+
+def one_run(path: str | os.PathLike[str], seed: int | None = None) -> RunFolder:
+    """The run that a folder stands for: itself or, of many seeds, the best or the one named."""
+    if group := SeedsFolder.find(path):
+        if seed is None:
+            return group.best()
+        runs = group.runs
+    elif seed is None:
+        return RunFolder(path)
+    else:
+        runs = {RunFolder(path).read_record().seed: RunFolder(path)}
+    if seed not in runs:
+        first, *_, last = [*runs] * 2
+        held = f"seeds {first} to {last}" if len(runs) > 1 else f"only seed {first}"
+        raise InputError(f"{os.fspath(path)} holds {held}, not {seed!r}.")
+    return runs[seed]
