@@ -18,7 +18,7 @@ from gumption.api.wiring import Means, Wiring
 from gumption.core.errors import GumptionError, InputError, Stopped
 from gumption.envs.simulator import Simulator
 from gumption.run.folder import Record, RunFolder
-from gumption.run.hosts import Hosts, failure_from, failure_to_json
+from gumption.run.hosts import HostLost, Hosts, failure_from, failure_to_json
 from gumption.run.placement import Placement
 from gumption.run.result import Result
 
@@ -43,7 +43,8 @@ def lead(means: Means) -> Iterator[Callable[[Ended], Ended]]:
 
     def tell(**facts: Any) -> None:
         if hosts and not hosts.lost:
-            hosts.exchange({"order": "end"} | facts)
+            with contextlib.suppress(HostLost):
+                hosts.exchange({"order": "end"} | facts)
 
     def dismiss(ended: Ended) -> Ended:
         path, record, result = str(ended.folder.path), ended.record.to_json(), asdict(ended.result)

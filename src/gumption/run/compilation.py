@@ -7,10 +7,14 @@ import os
 import platform
 
 import jax
+import numpy as np
 import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
+from jax.interpreters import mlir
+from jaxtyping import Array
 
-CACHE_BYTES = 1 << 30
+CACHE_BYTES = 64 << 20
+"""Several hundred programs. JAX looks at every one whenever it adds another."""
 
 
 @functools.cache
@@ -18,6 +22,22 @@ def configure_jax() -> None:
     # Handing a small network's work to another thread takes longer than doing it.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     _use_compilation_cache()
+
+
+def allow_sharded_keys() -> None:
+    """XLA 0.10 cannot partition the operation that Philox keys use, so it is spelled out."""
+    mlir.register_lowering(jax.lax.mulhi_p, mlir.lower_fun(high_half, multiple_results=False))
+
+
+def high_half(x: Array, y: Array) -> Array:
+    """Of the product of two integers, in twice their width."""
+    unsigned = np.dtype(f"u{x.dtype.itemsize}").type
+    bits, a, b = unsigned(4 * x.dtype.itemsize), x.astype(unsigned), y.astype(unsigned)
+    low = unsigned((1 << int(bits)) - 1)
+    middle = (a >> bits) * (b & low) + ((a & low) * (b & low) >> bits)
+    carried = (a & low) * (b >> bits) + (middle & low)
+    high = (a >> bits) * (b >> bits) + (middle >> bits) + (carried >> bits)
+    return (high - (x < 0) * b - (y < 0) * a).astype(x.dtype)
 
 
 def release_compilers_memory() -> None:

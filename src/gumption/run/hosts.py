@@ -3,8 +3,11 @@
 So only the leader looks at a clock, evaluates or writes, and the hosts cannot fall out of step.
 """
 
+import atexit
 import json
+import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -75,13 +78,15 @@ class Hosts:
 
     @contextmanager
     def in_touch(self) -> Iterator[None]:
+        """Around work that all hosts do together. If it fails, they can no longer talk."""
         try:
             yield
-        except (jax.errors.JaxRuntimeError, ValueError) as error:
-            if not any(word in str(error).lower() for word in ("gloo", "nccl")):
-                raise
+        except Exception as error:
             self.lost = True
-            raise HostLost from None
+            atexit.register(_leave_alone)
+            if any(word in str(error).lower() for word in ("gloo", "nccl")):
+                raise HostLost from None
+            raise
 
 
 def failure_to_json(error: BaseException) -> dict[str, Any]:
@@ -95,6 +100,12 @@ def failure_from(failure: dict[str, Any], prefix: str) -> GumptionError:
     if "lane" in failure:
         return LaneFault(failure["lane"], failure["text"])
     return (InputError if failure["input"] else GumptionError)(prefix + failure["text"])
+
+
+def _leave_alone() -> None:
+    """Or JAX would wait minutes for the others to say goodbye."""
+    sys.stdout.flush()
+    os._exit(1)
 
 
 def _gather(content: bytes) -> list[bytes]:

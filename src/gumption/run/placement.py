@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from gumption.core.errors import InputError
 from gumption.core.records import Tree
 from gumption.ops.sharding import AXIS
-from gumption.run.compilation import configure_jax
+from gumption.run.compilation import allow_sharded_keys, configure_jax
 from gumption.run.hosts import Hosts
 from gumption.run.trees import Tensors, from_tensors, to_tensors
 
@@ -37,6 +37,7 @@ class Placement:
                 f"--devices is {devices}, and JAX has {jax.local_device_count()} here. A CPU can "
                 "be divided only before JAX is first used, as by JAX_NUM_CPU_DEVICES."
             )
+        allow_sharded_keys()
         ranks = range(hosts.count) if hosts else [jax.process_index()]
         chosen = [device for rank in ranks for device in jax.local_devices(rank)[:devices]]
         return cls(Mesh(np.array(chosen), (AXIS,)), hosts)

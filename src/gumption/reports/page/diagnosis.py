@@ -141,7 +141,7 @@ def no_better_than_random(entry: Entry) -> Finding | None:
         "It is not clearly better than random",
         f"The policy scored {number(result.score.mean)} against random play's "
         f"{number(result.random_score.mean)}{always}.",
-        "Train for longer, and see what `gumption check` says of the environment.",
+        "Train for longer, and see what gumption check says of the environment.",
     )
 
 
@@ -149,7 +149,7 @@ def still_improving(entry: Entry) -> Finding | None:
     if not (entry.result and entry.result.improving):
         return None
     evidence = "The last fifth of training did clearly better than the one before."
-    return Finding("It was still improving", evidence, "Take it further with `gumption resume`.")
+    return Finding("It was still improving", evidence, "Take it further with gumption resume.")
 
 
 def _gained_since(entry: Entry, step: float) -> bool:

@@ -38,7 +38,8 @@ class Method:
     @cached_property
     def name(self) -> str:
         homes = list(dict.fromkeys((entry.family or entry).path for entry in self.entries))
-        return f"{homes[0]}{f' and {len(homes) - 1} more' if homes[1:] else ''}"
+        shown = homes if len(homes) <= 3 else [homes[0], f"{len(homes) - 1} more"]
+        return " + ".join(map(str, shown))
 
     @cached_property
     def choices(self) -> dict[str, str]:

@@ -57,7 +57,9 @@ def learning(environment: Environment, against: str) -> bytes | None:
     if not _draw_curves(axes, environment, "return", against):
         return None
     axes.set(
-        xlabel={"steps": "Environment steps", "seconds": "Seconds"}[against],
+        xlabel={"steps": "Environment steps", "seconds": "Seconds, after starting and compiling"}[
+            against
+        ],
         title="Training return",
     )
     return _svg(figure)

@@ -36,7 +36,16 @@ class Entry:
         if name not in self.log:
             return np.zeros(0), np.zeros(0)
         known = np.isfinite(self.log[name])
-        return self.log[against][known], self.log[name][known]
+        return (self._training_seconds if against == "seconds" else self.log[against])[
+            known
+        ], self.log[name][known]
+
+    @property
+    def _training_seconds(self) -> np.ndarray:
+        """Without starting and compiling, which only the first seeds of a process pay for."""
+        steps, seconds = self.log["steps"], self.log["seconds"]
+        pace = (seconds[-1] - seconds[0]) / (steps[-1] - steps[0] or 1)
+        return seconds - seconds[0] + pace * steps[0]
 
 
 class Skipped(NamedTuple):
