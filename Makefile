@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test conformance lint benchmark
+.PHONY: demo test test-all conformance lint benchmark
 
 demo: $(VENV)/.base
 	$(BIN)/gumption train CartPole-v1
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --maxprocesses 4 -q
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -q
+
+test-all: $(VENV)/.test
+	$(BIN)/pytest -n auto -q -m ""
 
 conformance: $(VENV)/.test
 	$(BIN)/pytest -n auto -q -m "" tests/conformance

@@ -1,4 +1,4 @@
-"""Steps per second of gumption, through `train`: BACKEND WORKLOAD STEPS."""
+"""Steps per second of gumption, through `train`: BACKEND WORKLOAD STEPS [SEEDS]."""
 
 import json
 import sys
@@ -30,7 +30,7 @@ def settings(name: str) -> dict[str, Any]:
     }
 
 
-def main(backend: str, name: str, steps: int) -> None:
+def main(backend: str, name: str, steps: int, seeds: int | None = None) -> None:
     work = WORKLOADS[name]
     marks: list[tuple[float, gumption.Report]] = []
     train = gumption.train  # the imports happen here
@@ -40,6 +40,7 @@ def main(backend: str, name: str, steps: int) -> None:
             work.env,
             backend=backend,
             steps=work.warmup_steps + steps,
+            seeds=seeds,
             eval_episodes=0,
             # Lanes move to a worker between episodes, and a game outlasts this measurement.
             workers=1 if work.atari else None,
@@ -49,12 +50,13 @@ def main(backend: str, name: str, steps: int) -> None:
             **settings(name),
         )
     warm, first = next(mark for mark in marks if mark[1].updates)
-    end, last = marks[-1]
-    updates_per_step = (last.updates - first.updates) / (last.steps - first.steps)
+    lasts = {report.seed: report for _, report in marks}.values()
+    made = sum(last.steps for last in lasts) - first.steps
+    updates_per_step = (sum(last.updates for last in lasts) - first.updates) / made
     assert updates_per_step == work.updates_per_step, updates_per_step
-    speed = (last.steps - first.steps) / (end - warm)
+    speed = made / (marks[-1][0] - warm)
     print(json.dumps({"ready": ready, "warm": warm, "steps_per_second": speed}))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    main(sys.argv[1], sys.argv[2], *map(int, sys.argv[3:]))

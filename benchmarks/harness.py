@@ -24,6 +24,7 @@ PEERS = {
         "opencv-python-headless",
     ],
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9", "six"],
+    "onnx": ["onnxruntime", "numpy", "gymnasium[mujoco]", "ale-py"],
 }
 
 

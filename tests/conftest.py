@@ -21,7 +21,11 @@ def pytest_configure(config):
 
 @pytest.fixture(autouse=True)
 def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+    import jax
+
     from gumption.run.compilation import configure_jax
 
     configure_jax()
+    # Each entry makes every later one slower to add, and unit tests compile hundreds of tiny ones.
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
     monkeypatch.chdir(tmp_path)

@@ -1,19 +1,27 @@
 import json
 import signal
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import psutil
 import pytest
 import safetensors.numpy
 
 import gumption
+from examples.onnx_policy import play
+from gumption.algorithms import ALGORITHMS
+from gumption.algorithms.wrappers import wrapped
+from gumption.core.spaces import Space
+from gumption.core.spec import Spec
 
 ROOT = Path(__file__).parent.parent
 SIMULATORS = ROOT / "tests" / "simulators.py"
+DIAL = ROOT / "tests" / "dial.py"
 COMMAND = [sys.executable, "-m", "gumption"]
 
 
@@ -51,9 +59,38 @@ def command(*words, **options):
     return subprocess.run(arguments, capture_output=True, text=True, timeout=300, **options)
 
 
-def start(*words):
-    arguments = [*COMMAND, *map(str, words)]
-    return subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+def start(*words, **options):
+    arguments, pipes = (
+        [*COMMAND, *map(str, words)],
+        dict.fromkeys(["stdout", "stderr"], subprocess.PIPE),
+    )
+    return subprocess.Popen(arguments, text=True, **pipes | options)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def untrained(seen, done, algo="ppo", masked=False, origin=None, **settings):
+    """A policy with random weights, whose actions turn on all that it observes."""
+    space = Space.of("observation", seen)
+    space = space if origin is None else space.measured_from(origin)
+    spec = Spec(space.with_lenses(atari=False), Space.of("action", done), masked)
+    agent, rng = wrapped(ALGORITHMS[algo](**settings), spec), np.random.default_rng(0)
+
+    def draw(path, like):
+        weights = rng.normal(size=like.shape) / np.sqrt(like.shape[0] if like.ndim == 2 else 25)
+        return (weights + ("variance" in str(path)) * 2).astype(like.dtype)
+
+    shapes = jax.eval_shape(lambda: agent.policy(agent.init(spec, jax.random.key(0))))
+    return gumption.Policy(agent, spec, jax.tree.map_with_path(draw, shapes), 10)
+
+
+def assert_export_scores_the_same(run, env, episodes=10):
+    returns = play(str(gumption.export(run, "policy.onnx").path), env, episodes)
+    scored = gumption.eval(run, env=env, episodes=episodes)
+    assert returns == pytest.approx(scored.returns, rel=1e-4, abs=1e-4)
 
 
 def wait_for(condition, seconds=120):

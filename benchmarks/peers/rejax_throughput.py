@@ -1,4 +1,4 @@
-"""Steps per second of Rejax, with its evaluation switched off: ALGO STEPS."""
+"""Steps per second of Rejax, with its evaluation switched off: ALGO STEPS [SEEDS DEVICES]."""
 
 import json
 import sys
@@ -38,15 +38,24 @@ def build(algo: str, steps: int) -> Any:
     return trainer.replace(eval_callback=lambda *_: ())
 
 
-def main(algo: str, steps: int) -> None:
+def main(algo: str, steps: int, seeds: int = 1, devices: int = 1) -> None:
+    jax.config.update("jax_num_cpu_devices", devices)
     trainer, key = build(algo, steps), jax.random.PRNGKey(0)
+
+    def one_seed(key: jax.Array) -> list[jax.Array]:
+        return jax.tree.leaves(trainer.train(key))
+
+    program = jax.jit(one_seed)
+    if seeds > 1:
+        key = jax.random.split(key, (devices, seeds // devices))
+        program = jax.pmap(jax.vmap(one_seed))
     ready = time.time()
-    train = jax.jit(lambda key: jax.tree.leaves(trainer.train(key))).lower(key).compile()
+    train = program.lower(key).compile()
     warm = time.time()
     jax.block_until_ready(train(key))
-    speed = steps / (time.time() - warm)
+    speed = seeds * steps / (time.time() - warm)
     print(json.dumps({"ready": ready, "warm": warm, "steps_per_second": speed}))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], *map(int, sys.argv[2:]))

@@ -31,6 +31,7 @@ class Anything(gymnasium.Env):
         return self.observation_space.sample(), luck, luck < 0.2, False, {}
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(nested_spaces, nested_spaces)
 def test_every_action_is_in_its_space_and_the_loaded_policy_acts_as_the_trained_one(seen, done):

@@ -101,10 +101,12 @@ def test_the_score_comes_from_gymnasium_and_not_from_the_twin(monkeypatch):
     assert run.score.returns == run.score.lengths
 
 
-def test_dqn_and_ppo_solve_cartpole():
-    for algo, steps in (("ppo", 200_000), ("dqn", 100_000)):
-        run = helpers.train("CartPole-v1", algo=algo, steps=steps, eval_episodes=None)
-        assert gumption.eval(run).return_mean >= 475
+@pytest.mark.parametrize(
+    ("algo", "steps"), [("ppo", 200_000), pytest.param("dqn", 100_000, marks=pytest.mark.slow)]
+)
+def test_cartpole_is_solved(algo, steps):
+    run = helpers.train("CartPole-v1", algo=algo, steps=steps, eval_episodes=None)
+    assert gumption.eval(run).return_mean >= 475
 
 
 @pytest.mark.parametrize(
@@ -122,11 +124,11 @@ def test_replay_is_updated_in_place(backend):
     if backend == "compiled":
         collector = CompiledCollector(agent, simulator.compiled, 0, 9)
         collector.start()
-        program = collector._run.lower(collector.get_state(), collector.position(), 1)
+        program = collector.program.lower(collector.get_state(), collector.position(), 1)
     else:
         collector = PythonCollector(agent, simulator.lanes(agent.num_envs), simulator.spec, 0, 9)
         collector.start()
-        program = collector._learn.lower(collector._packed_state, collector._packed_rollout, ())
+        program = collector.program.lower(collector._packed_state, collector._packed_rollout, ())
     compiled, replay = program.compile(), collector.get_state().agent.replay
     assert compiled.memory_analysis().alias_size_in_bytes >= tree_bytes(replay.ring.rows)
     rows = f"[{len(replay.ring.rows.reward)},"

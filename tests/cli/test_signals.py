@@ -10,7 +10,10 @@ from tests import helpers
 from tests.helpers import SIMULATORS, command, start, wait_for
 
 
-@pytest.mark.parametrize(("backend", "steps"), [("python", 20_000), ("compiled", 60_000)])
+@pytest.mark.parametrize(
+    ("backend", "steps"),
+    [("python", 20_000), pytest.param("compiled", 60_000, marks=pytest.mark.slow)],
+)
 def test_a_killed_run_ends_as_an_unbroken_one(backend, steps):
     words = ["train", "CartPole-v1", "--algo", "dqn", "--backend", backend, "--steps", steps]
     words += ["--set", "hidden=16", "--set", "replay_size=3000"]

@@ -47,6 +47,10 @@ class Subject:
         assert run.record.backend == self.backend
         return run
 
+    def assert_exports(self, run, task):
+        task = task(self.actions) if isinstance(task, type) else task
+        helpers.assert_export_scores_the_same(run, tasks.AsGymnasium(task))
+
 
 def pytest_generate_tests(metafunc):
     if "subject" not in metafunc.fixturenames:
@@ -59,7 +63,7 @@ def pytest_generate_tests(metafunc):
         pytest.param(
             Subject(name, backend),
             id=f"{name}-{backend}",
-            marks=[] if backend == quick_backend and name in quick else [pytest.mark.matrix],
+            marks=[] if backend == quick_backend and name in quick else [pytest.mark.slow],
         )
         for name in ALGORITHMS
         for backend in backends

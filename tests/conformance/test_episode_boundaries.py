@@ -8,7 +8,7 @@ from tests import helpers, tasks
 THE_STATE = np.ones(2, np.float32)
 
 
-@pytest.mark.always("compiled")
+@pytest.mark.always("compiled", "ppo", "reinforce", "dqn", "pqn", "sac", "td3")
 def test_a_time_limit_is_not_an_end(valuer):
     run = valuer.train(tasks.SameForEver, **valuer.only_known(gamma=0.9, temperature=0))
     assert run.policy.value(THE_STATE) == pytest.approx(10, abs=0.3)

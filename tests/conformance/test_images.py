@@ -27,13 +27,14 @@ def test_whatever_looks_like_an_image_is_learned_from(seer, looks):
     assert seer.train(task, steps=budget(seer), eval_episodes=50).return_mean > 0.8
 
 
-@pytest.mark.always("python", "ppo", "pqn", "dqn", "sac")
+@pytest.mark.always("python", "pqn", "sac")
 def test_a_camera_and_a_vector_are_used_together(seer):
     task = tasks.CameraAndJoint(seer.actions)
     run = seer.train(task, steps=2 * budget(seer), eval_episodes=50)
     assert run.return_mean > 0.7
     action = gumption.load(run.path).act(task.observe(np, 0, np.float32(0.9)))
     assert task.judge(np, 0, np.float32(0.9), action)[0] > 0
+    seer.assert_exports(run, task)
 
 
 class Drift(tasks.Spot):
@@ -53,5 +54,6 @@ def test_stacked_frames_are_used_and_resume_bit_for_bit(subject, monkeypatch):
     env = subject.env(Drift)
     unbroken = helpers.train(env, **options)
     assert unbroken.return_mean > (0.8 if subject.only_known(encoder="auto") else 0.3)
+    subject.assert_exports(unbroken, Drift)
     resumed = helpers.resume(helpers.train_until(subject.steps // 2, env, **options), env=env)
     helpers.assert_same_run(resumed, unbroken)

@@ -28,9 +28,11 @@ def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     code = [sys.executable, "-c", ACT_IN_A_NEW_PROCESS, run, json.dumps(observations)]
     elsewhere = json.loads(subprocess.run(code, capture_output=True, check=True).stdout)
     assert elsewhere == [run.policy.act(obs).tolist() for obs in observations]
+    assert elsewhere == run.policy.act(observations).tolist()
+    subject.assert_exports(run, tasks.FollowTheCue)
 
 
-@pytest.mark.always("compiled")
+@pytest.mark.always("compiled", "ppo", "dqn", "pqn", "sac", "td3", "es")
 def test_a_stopped_run_resumes_bit_for_bit(subject):
     options = subject.options(eval_episodes=5, seed=3)
     env = subject.env(tasks.FollowTheCue)
@@ -52,12 +54,13 @@ def test_nothing_compiles_twice(subject, caplog):
     assert max(compiled.values()) == 1, compiled
 
 
-@pytest.mark.always("python")
+@pytest.mark.always("python", "ppo", "dqn", "es")
 def test_no_illegal_action_is_sent_or_bootstrapped_from(subject):
     if not subject.takes(tasks.TWO_CHOICES, masked=True):
         pytest.skip("takes no masks")
     run = subject.train(tasks.TemptingButIllegal, eval_episodes=5, **subject.only_known(gamma=0.9))
     assert run.return_mean == run.random_score.mean == 1
+    subject.assert_exports(run, tasks.TemptingButIllegal)
     policy, second = gumption.load(run, "last"), {"time": 1, "action_mask": [1, 0]}
     assert {int(policy.act(second, explore=True)) for _ in range(100)} == {0}
     if hasattr(policy, "value"):
@@ -78,5 +81,6 @@ class CueFadesAway(tasks.FollowTheCue):
 def test_a_history_is_used_and_a_later_run_can_start_from_this_one(subject):
     run = subject.train(CueFadesAway, history=2, eval_episodes=50)
     assert run.return_mean > 2.4
+    subject.assert_exports(run, CueFadesAway)
     further = subject.train(CueFadesAway, from_=run, steps=subject.steps // 10, seed=1)
     assert gumption.eval(further, which="last").return_mean > 2.4

@@ -16,13 +16,14 @@ def play(policy, task, draw):
             return reward, values
 
 
-@pytest.mark.always("python", "ppo", "pqn")
+@pytest.mark.always("python", "ppo")
 def test_a_cue_is_recalled_with_masks_and_after_a_resume(rememberer):
     task = tasks.CueThenAsk()
     options = rememberer.options(recurrent=True, eval_episodes=50)
     env = rememberer.env(task)
     run = helpers.train(env, **options)
     assert run.return_mean > 0.9
+    rememberer.assert_exports(run, task)
     resumed = helpers.resume(helpers.train_until(rememberer.steps // 2, env, **options), env=env)
     helpers.assert_same_run(resumed, run)
 

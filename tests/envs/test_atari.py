@@ -10,6 +10,7 @@ import pytest
 from gymnasium.vector import VectorWrapper
 
 import gumption
+from examples import onnx_policy
 from gumption.api.planning import Request, plan
 from gumption.core.records import Action
 from gumption.envs.recipes import find_recipe
@@ -86,6 +87,7 @@ def test_a_loaded_policy_plays_raw_frames_as_it_was_scored_and_resume_is_exact()
     env = gymnasium.make("ALE/Breakout-v5", max_episode_steps=400)
     total = helpers.own_loop(env, lambda obs: pressed.append(policy.act(obs)) or pressed[-1], 5)
     assert (total, len(pressed)) == (scored.returns[0], scored.score.lengths[0])
+    helpers.assert_export_scores_the_same(run, env, episodes=1)
 
 
 class Twitchy(Gunner):
@@ -103,6 +105,10 @@ def test_the_policy_skips_frames_where_the_game_does_not(frameskip):
     scored, env = gumption.eval(run, episodes=1, seed=3), gymnasium.make(INVADERS, **arguments)
     assert scored.score.lengths == [400]
     assert helpers.own_loop(env, run.policy.act, 3) == scored.returns[0] > 0
+    assert (
+        onnx_policy.play(str(gumption.export(run).path), env, 1)
+        == gumption.eval(run, episodes=1).returns
+    )
     if frameskip == 1:
         with Simulator(find_recipe(INVADERS)) as simulator:
             later = plan(Request(algorithm=("x", Twitchy), earlier=("", run.record)), simulator)
@@ -142,6 +148,7 @@ def test_a_vector_environment_that_may_hide_the_score_is_refused():
             helpers.train(env)
 
 
+@pytest.mark.slow
 def test_the_preset_trains_with_the_papers_settings_under_those_given():
     given = {"replay_size": 500, "warmup_steps": 64, "target_every": 4}
     run = helpers.train("ALE/Pong-v5", algo=None, preset="mnih2015", steps=128, **given)

@@ -28,12 +28,16 @@ def test_a_gymnax_limit_truncates_and_keeps_the_last_observation():
     assert random_steps(env, 200).terminated.any()
 
 
-@pytest.mark.parametrize(("name", "goal"), [("CartPole-v1", 450), ("Pendulum-v1", -300)])
+@pytest.mark.parametrize(
+    ("name", "goal"),
+    [("CartPole-v1", 450), pytest.param("Pendulum-v1", -300, marks=pytest.mark.slow)],
+)
 def test_gymnax_tasks_are_learned(name, goal):
     run = helpers.train(lambda: gymnax.make(name), steps=200_000, eval_episodes=20)
     assert (run.record.backend, run.return_mean > goal) == ("compiled", True)
 
 
+@pytest.mark.slow
 def test_pgx_2048_is_played_legally():
     env = pgx.make("2048")
     run = helpers.train(env, steps=5000, eval_episodes=20)

@@ -88,10 +88,22 @@ def test_every_episode_of_every_lane_draws_anew(backend):
 def test_episode_statistics_span_rollouts(backend):
     collector = collector_for(tasks.LastStepPays(), backend, Keeper(num_envs=3, rollout_steps=5))
     next_rollout(collector)
-    assert collector.take_tally() == {"episodes": 0, "updates": 1}
+    assert collector.take_tally() == {
+        "episodes": 0,
+        "updates": 1,
+        "lowest_reward": 0,
+        "highest_reward": 0,
+    }
     for _ in range(4):
         next_rollout(collector)
-    assert collector.take_tally() == {"episodes": 9, "updates": 4, "return": -1, "length": 8}
+    assert collector.take_tally() == {
+        "episodes": 9,
+        "updates": 4,
+        "return": -1,
+        "length": 8,
+        "lowest_reward": -1,
+        "highest_reward": 0,
+    }
 
 
 def test_the_clock_runs_past_two_billion_steps(backend):

@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from gumption.core.errors import InputError
 from gumption.core.references import source_of, split_file_reference
-from gumption.envs.recipes import Recipe, find_recipe
+from gumption.envs.recipes import MINATAR, Recipe, find_recipe
 from gumption.run.folder import SEARCH, SEEDS, Record, RunFolder
 
 _marks: dict[int, str] = {}
@@ -36,15 +36,14 @@ def mark_of(recipe: Recipe) -> str:
     """What the name, the reference and the arguments leave unsaid of which environment this is."""
     if recipe.arguments and not storable(recipe)[1]:
         return uuid.uuid4().hex
-    if isinstance(recipe.target, EnvSpec):
+    if isinstance(recipe.target, EnvSpec) or recipe.reference in MINATAR:
         return ""
     if recipe.reference and (file := split_file_reference(recipe.reference)):
         return _digest(source_of(file[0]))
-    if recipe.reference:
-        return ""
     thing = recipe.target
-    if inspect.isclass(thing) and thing.__module__ == "__main__" and "." not in thing.__qualname__:
-        with contextlib.suppress(OSError, TypeError):  # a notebook has no file
+    in_script = getattr(thing, "__module__", "") == "__main__" and inspect.isclass(thing)
+    if recipe.reference or (in_script and "." not in thing.__qualname__):
+        with contextlib.suppress(OSError, TypeError, ValueError, SyntaxError):  # it has no file
             return _digest(Path(inspect.getfile(thing)).read_bytes())
     # An instance or a lambda is the same only as itself.
     if id(thing) not in _marks:

@@ -65,7 +65,9 @@ def without_flicker(earlier: Any, frame: Any) -> Any:
 
 def _grey_and_small(frame: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     grey = _pillow().fromarray(frame.astype(np.uint8, copy=False)).convert("L")
-    return np.asarray(grey.resize((shape[1], shape[0]), _pillow().Resampling.BOX))
+    # One axis at a time, since Pillow's own order varies, and with it the rounding.
+    box = _pillow().Resampling.BOX
+    return np.asarray(grey.resize((shape[1], grey.height), box).resize((shape[1], shape[0]), box))
 
 
 def _as_pillow(frame: Any, shape: tuple[int, ...], xp: ModuleType) -> Any:

@@ -25,7 +25,8 @@ class Method:
     @cached_property
     def seeds(self) -> list[Entry]:
         """One run for each, since the same seed again is no new evidence."""
-        return list({entry.record.seed: entry for entry in reversed(self.entries)}.values())[::-1]
+        by_seed = {entry.record.seed: entry for entry in reversed(self.entries)}
+        return [by_seed[seed] for seed in sorted(by_seed)]
 
     @cached_property
     def scores(self) -> list[float]:

@@ -1,8 +1,10 @@
 """Jobs on a Ray cluster. No disk is shared: a job's files travel with it, there and back."""
 
 import logging
+import signal
 import socket
 import tempfile
+import threading
 import time
 from functools import partial
 from typing import Any
@@ -126,8 +128,11 @@ def _connect(address: str) -> None:
             if not (parts.hostname and parts.port):
                 raise ValueError("it is not HOST:PORT")
             socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+        ours = signal.getsignal(signal.SIGTERM)
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (OSError, ValueError, RuntimeError) as error:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, ours)  # Ray's own would exit without saving
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(
             f"Cannot join a Ray cluster at {address}: {str(error).rstrip('.')}. Run this on one of "
             "its nodes, with the address that `ray start --head` printed."
