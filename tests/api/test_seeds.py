@@ -41,6 +41,7 @@ def test_stopped_seeds_resume_and_each_is_the_run_that_it_would_be_alone():
     assert min(returns) > 100 and data["iqm"] == pytest.approx(np.mean(returns))
     assert min(returns) <= data["iqm_interval"][0] <= data["iqm"] <= data["iqm_interval"][1]
     assert (data["steps"], data["total_steps"]) == (alone.steps, 3 * alone.steps)
+    assert (data["exact"], data["resumed_from"]) == (True, 0)
     values = [gumption.load("many", seed=seed).value([0, 0, 0.1, 0]) for seed in (5, 6, 7)]
     assert len(set(values)) == 3
     assert gumption.load("many").value([0, 0, 0.1, 0]) == values[np.argmax(returns)]
@@ -94,7 +95,7 @@ def test_seeds_take_turns_on_a_single_instance_and_can_go_further(capsys):
     assert [run.steps for run in helpers.resume(many, steps=50).runs] == [50, 50]
     assert gumption.eval(many, episodes=5).return_mean == pytest.approx(-0.36, abs=0.03)
     with pytest.raises(gumption.InputError, match="cannot be sent to a cluster"):
-        helpers.train(Licensed, eval_episodes=2, seeds=2, steps=100, address="127.0.0.1:1")
+        helpers.train(Licensed, num_envs=1, seeds=2, steps=100, address="127.0.0.1:1")
 
 
 def test_a_seed_that_diverges_is_named_and_no_mean_is_given():

@@ -41,6 +41,8 @@ class Request:
     checkpoint_every: float = 60
     earlier: tuple[str, Record] | None = None
     """The folder and record of the run whose policy is the start."""
+    side_by_side: bool = False
+    """Whether other runs will have copies of the environment at the same time."""
     turns: int = 1
     """How many runs must fit in the time, one after another."""
 
@@ -98,6 +100,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         reasons.append(f"Starting from the policy in {request.earlier[0]}.")
 
     needs_copies = request.eval_episodes != 0 or settings.get("num_envs") != 1
+    needs_copies |= request.side_by_side
     single = (
         backend == "python" and (needs_copies or bool(simulator.vector)) and simulator.is_single()
     )

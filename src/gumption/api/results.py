@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from gumption.reports.summary import closing, closing_of_seeds
 from gumption.reports.verdict import Verdict
 from gumption.run.evaluation import interval
 from gumption.run.folder import Record
+from gumption.run.loop import Report
 from gumption.run.policy import Policy
 from gumption.run.result import Result
 from gumption.run.seeds import SeedsFolder
@@ -123,6 +125,15 @@ class Seeds:
             runs.append(replace(run, seconds=log[-1]["seconds"] if log else 0.0))
         return cls(path=group.path, seconds=perf_counter() - means.began, runs=tuple(runs))
 
+    def resumed(self, first_reports: Mapping[int, Report]) -> "Seeds":
+        """A seed that gave no report had finished already."""
+        runs = []
+        for run in self.runs:
+            first = first_reports.get(run.record.seed)
+            exact, steps = (first.exact, first.steps) if first else (True, run.steps)
+            runs.append(replace(run, exact=exact, resumed_from=steps))
+        return replace(self, runs=tuple(runs))
+
     @property
     def best(self) -> Run:
         return max(self.runs, key=lambda run: run.score.mean if run.score else -math.inf)
@@ -161,8 +172,8 @@ class Seeds:
         each = [run.to_json() for run in self.runs]
         data = {key: each[0][key] for key in ("env", "algo", "backend")}
         data |= {key: max(run[key] for run in each) for key in ("steps", "updates", "eval_steps")}
-        if "solved" in each[0]:
-            data["solved"] = all(run["solved"] for run in each)
+        for key in each[0].keys() & {"solved", "exact", "resumed_from"}:
+            data[key] = min(run.get(key, True) for run in each)
         return (
             {"run": str(self.path)}
             | data

@@ -14,6 +14,7 @@ from gumption.api.seeding import run_seeds
 from gumption.api.study import PARTS, Study
 from gumption.api.wiring import Means
 from gumption.core.errors import Diverged, GumptionError, InputError
+from gumption.reports.progress import show_total
 from gumption.reports.verdict import Verdict, trial_line
 from gumption.run import storage
 from gumption.run.deadline import Deadline
@@ -37,8 +38,17 @@ class Searcher:
 
     def run(self) -> Verdict:
         jobs = self._jobs()
-        for job, error in self._pool.run(lambda: next(jobs, None), self._hear):
-            self._settle(job, error)
+        ended = sum(trial.state != "running" for trial in self._trials)
+        with show_total(
+            0 if self._deadline else self._folder.trials - ended, self._means.progress
+        ) as show:
+
+            def hear(job: Job, report: Report) -> bool:
+                show(job, report)
+                return self._hear(job, report)
+
+            for job, error in self._pool.run(lambda: next(jobs, None), hear):
+                self._settle(job, error)
         complete = [trial for trial in self._trials if trial.state == "complete"]
         if not complete:
             cause = next((trial.cause for trial in self._trials if trial.cause), "Time ran out.")

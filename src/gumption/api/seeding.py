@@ -14,7 +14,7 @@ from gumption.api.environments import stored_recipe
 from gumption.api.jobs import RunJob, Spread, Task, job_bytes, require_disk
 from gumption.api.loading import load
 from gumption.api.results import Seeds
-from gumption.api.running import Wishes, new_folder
+from gumption.api.running import INEXACT, Wishes, new_folder
 from gumption.api.wiring import Means
 from gumption.core.errors import Diverged, GumptionError, InputError, Stopped
 from gumption.core.signals import deferred_signals
@@ -88,8 +88,17 @@ def resume_seeds(
             group = replace(group, template=replace(group.template, record=record))
             group.write()
             means.say(opening(record, folder.path, [_spreading(group.count, pool)]))
-            _require_none(run_seeds([group], task, pool, means, wishes, deadline), group)
-    return Seeds.of(group, type(agent), means, (env, recipe.arguments))
+            firsts: dict[int, Report] = {}
+
+            def note(report: Report) -> None:
+                if firsts.setdefault(report.seed, report) is report and not report.exact:
+                    means.say(f"Seed {report.seed}: {INEXACT}")
+                if means.on_report:
+                    means.on_report(report)
+
+            noting = replace(means, on_report=note)
+            _require_none(run_seeds([group], task, pool, noting, wishes, deadline), group)
+    return Seeds.of(group, type(agent), means, (env, recipe.arguments)).resumed(firsts)
 
 
 def run_seeds(

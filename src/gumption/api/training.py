@@ -96,6 +96,7 @@ def train(
                 eval_episodes=options.eval_episodes(eval_episodes),
                 checkpoint_every=options.checkpoint_every(checkpoint_every),
                 earlier=earlier,
+                side_by_side=(seeds or 1) > 1 and spread.jobs != 1,
                 turns=spread.turns(seeds or 1),
             )
             if request.stop_at is not None and request.eval_episodes == 0:

@@ -85,7 +85,7 @@ def tune(
             space = search_space(agent, record.algo, fixed, search or {})
             memory, _ = job_bytes(record, agent, simulator, means)
         task = spread.task(recipe, type(agent), means)
-        usual = earlier.trials if earlier else options.MOST_TRIALS if time else TRIALS
+        usual = _trials_for(earlier, time) if earlier else options.MOST_TRIALS if time else TRIALS
         with spread.open(task, record, max(trials or usual, 2 * seeds), memory) as pool:
             folder = folder or new_folder(record, "search")
             wanted = SearchFolder(folder.path, planned.template(), space, trials or usual, seeds)
@@ -112,20 +112,26 @@ def resume_search(
         )
     with deferred_signals(), folder.locked(), saved_in(folder):
         stored = SearchFolder.read(folder.path)
-        stored = replace(stored, trials=options.trials(trials) or stored.trials)
+        stored = replace(stored, trials=options.trials(trials) or _trials_for(stored, wishes.time))
         record = stored.template.record
         agent, recipe = (
             stored_agent(record, algo),
             stored_recipe(record, folder.path, env, env_args),
         )
-        if wishes.time is None and stored.trials == options.MOST_TRIALS:  # it ran against the clock
-            stored = replace(stored, trials=len(stored.read_trials()) or TRIALS)
         with Simulator(recipe, 0, record.single_instance, means.step_timeout) as simulator:
             simulator.expect(record.spec)
             memory, _ = job_bytes(record, agent, simulator, means)
         task = spread.task(recipe, type(agent), means)
         with spread.open(task, record, max(stored.trials, 2 * stored.seeds), memory) as pool:
             return _search(stored, task, pool, means, wishes.time, env, [])
+
+
+def _trials_for(stored: SearchFolder, time: float | None) -> int:
+    """More time means more trials, once those asked for are made. With none, no endless search."""
+    made = len(stored.read_trials())
+    if time is None:
+        return max(1, made) if stored.trials == options.MOST_TRIALS else stored.trials
+    return options.MOST_TRIALS if made >= stored.trials else stored.trials
 
 
 def _plan_trials(request: Request, time: float | None, simulator: Simulator) -> Plan:

@@ -50,7 +50,7 @@ def show_progress() -> Iterator[Callable[[Report], None]]:
 
 @contextlib.contextmanager
 def show_total(runs: int, wanted: bool) -> Iterator[Callable[[Hashable, Report], None]]:
-    """The progress of many runs, as if of one. It takes which run each report is of."""
+    """The progress of many runs, as if of one. `runs` is 0 if their number is not known."""
     latest: dict[Hashable, Report] = {}
     began, shown_at = time.monotonic(), 0.0
 
@@ -63,7 +63,7 @@ def show_total(runs: int, wanted: bool) -> Iterator[Callable[[Hashable, Report],
             budgets = [each.budget for each in reports if each.budget]
             total = Report(
                 steps=sum(each.steps for each in reports),
-                budget=runs * sum(budgets) // len(budgets) if budgets else None,
+                budget=runs * sum(budgets) // len(budgets) if budgets and runs else None,
                 updates=0,
                 seconds=now - began,
                 training_return=sum(returns) / len(returns) if returns else None,

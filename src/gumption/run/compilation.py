@@ -21,6 +21,9 @@ CACHE_BYTES = 64 << 20
 def configure_jax() -> None:
     # Handing a small network's work to another thread takes longer than doing it.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    os.environ.setdefault(
+        "XLA_PYTHON_CLIENT_PREALLOCATE", "false"
+    )  # or seeds could not share a GPU
     _use_compilation_cache()
 
 

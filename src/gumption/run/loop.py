@@ -37,6 +37,8 @@ class Report:
     seconds_left: float = math.inf
     """Of a time budget."""
     seed: int = 0
+    exact: bool = True
+    """False if the run was resumed, and its environments could not be put back as they were."""
 
 
 @dataclass
@@ -62,7 +64,7 @@ class Loop:
         self.collector, self.judge = collector, judge
         self.state = LoopState()
         self._shares_environment = shares_environment
-        self._most_iterations = collector.iterations
+        self._most_iterations, self._exact = collector.iterations, True
 
     @property
     def budget(self) -> int:
@@ -97,6 +99,7 @@ class Loop:
                 row,
                 left,
                 collector.seed,
+                self._exact,
             )
             if last or judge.state.solved:
                 return
@@ -118,11 +121,11 @@ class Loop:
 
     def restore(self, tensors: Tensors, facts: dict[str, Any], shelf: Shelf) -> bool:
         """Says whether the run will go on exactly as if it had never stopped."""
-        exact = self.collector.restore(tensors, shelf)
+        self._exact = self.collector.restore(tensors, shelf)
         self.state, self.judge.state = LoopState(**facts["loop"]), JudgeState(**facts["judge"])
         if self.judge.state.best_returns:
             self.judge.best = from_tensors("best", self.collector.policy(), tensors)
-        return exact
+        return self._exact
 
     def _fit_to_time(self) -> None:
         """Make the budget what the time allows. Every schedule follows the budget."""

@@ -1,6 +1,7 @@
 """The folder of a search over settings: its definition, and each trial as it stands."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,8 +70,14 @@ class SearchFolder:
         return ours == theirs
 
     def read_trials(self) -> list[Trial]:
-        files = self.path.glob("trial-*.json")
-        trials = [storage.read_as(lambda stored: Trial(**stored), file) for file in files]
+        def parse(stored: dict[str, Any]) -> Trial:
+            trial = Trial(**stored | {"number": int(stored["number"])})  # type: ignore[arg-type]
+            scored = trial.state == "complete" and math.isfinite(stored["score"])
+            if trial.settings.keys() != self.space.keys() or scored != (trial.score is not None):
+                raise ValueError("it is not a trial of this search")
+            return trial
+
+        trials = [storage.read_as(parse, file) for file in self.path.glob("trial-*.json")]
         return sorted(trials, key=lambda trial: trial.number)
 
     def write_trial(self, trial: Trial) -> None:

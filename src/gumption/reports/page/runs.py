@@ -107,9 +107,12 @@ def _folders_in(path: Path, depth: int) -> list[Path]:
 
 
 def _leads_to_a_run(path: Path, depth: int) -> bool:
-    if _is_run(path) or (path / SEARCH).exists() or (path / SEEDS).exists():
-        return True
-    return depth < DEEPEST and bool(_folders_in(path, depth))
+    try:
+        if _is_run(path) or (path / SEARCH).exists() or (path / SEEDS).exists():
+            return True
+        return depth < DEEPEST and bool(_folders_in(path, depth))
+    except PermissionError:
+        return False
 
 
 def _read(folder: RunFolder, family: SeedsFolder | None) -> Entry:
