@@ -47,7 +47,8 @@ def test_a_stopped_search_goes_on_prunes_confirms_and_writes_a_config(monkeypatc
         return {json.loads(path.read_text())["seed"] for path in Path("search").glob(pattern)}
 
     assert len(fresh := seeds("confirm-*/*/run.json")) == 3
-    assert not fresh & seeds("trial-*/run.json")
+    assert len(seeds("play-off-*/*/run.json")) == 2
+    assert not fresh & (seeds("trial-*/run.json") | seeds("play-off-*/*/run.json"))
     run = helpers.train(Dial, algo=Turner, config=tuned.config, steps=10)
     assert (run.agent.aim, run.agent.limit) == (tuned.settings["aim"], 0.9)
 
@@ -58,6 +59,14 @@ def test_a_stopped_search_goes_on_prunes_confirms_and_writes_a_config(monkeypatc
     lucky = replace(tuned, returns=[-1.0, -1.1, -0.9])
     assert lucky.settings["aim"] == 0.24 and "no better than the defaults" in str(lucky)
     assert replace(tuned, diverged=[tuned.winner.number], returns=[]).chosen.number == 0
+
+
+def test_a_trial_that_was_only_lucky_loses_the_play_off():
+    tuned = tune(trials=1, seeds=1)
+    for number, (aim, score) in enumerate([(0.9, 5.0), (0.6, 4.9), *[(0.1, -9)] * 7], 1):
+        trial = Trial(number, {"aim": aim}, "complete", score=score)
+        Path(f"search/trial-{number}.json").write_text(json.dumps({"format": 1} | vars(trial)))
+    assert helpers.resume(tuned, trials=10, jobs=1).winner.number == 2
 
 
 def test_a_trial_that_diverges_fails_alone_and_a_hopeless_one_stops_early():

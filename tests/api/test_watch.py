@@ -54,8 +54,8 @@ class Lit(tasks.AsCompiled):
 
 
 def test_a_compiled_environment_can_draw_itself_and_an_observed_image_stands_in():
-    gumption.watch("random", "a.gif", env=lambda: Lit(tasks.FollowTheCue()))
-    assert [f.mean() for f in frames_of("a.gif")] == pytest.approx([0, 76, 153, 229], abs=2)
+    gumption.watch("random", "a.mp4", env=lambda: Lit(tasks.FollowTheCue()))
+    assert [f.mean() for f in frames_of("a.mp4")] == pytest.approx([0, 76, 153, 229], abs=2)
     gumption.watch("random", "b.gif", env=tasks.Spot().on("python"))
     assert (frames_of("b.gif")[0] > 200).mean() == 1 / 64
 

@@ -20,9 +20,11 @@ from gumption.run import storage
 from gumption.run.deadline import Deadline
 from gumption.run.loop import Report
 from gumption.run.pools.base import Cancelled, Job, Pool
-from gumption.run.search import CONFIG, SearchFolder, Trial
+from gumption.run.search import CONFIG, PLAY_OFF_SEEDS, SearchFolder, Trial
+from gumption.run.seeds import SeedsFolder
 
 MOST_TIME_FOR_CONFIRMING = 0.6
+MOST_FINALISTS, TRIALS_PER_FINALIST = 4, 5
 
 
 class Searcher:
@@ -44,7 +46,7 @@ class Searcher:
         ) as show:
 
             def hear(job: Job, report: Report) -> bool:
-                show(job, report)
+                show(job.path, report)
                 return self._hear(job, report)
 
             for job, error in self._pool.run(lambda: next(jobs, None), hear):
@@ -54,8 +56,8 @@ class Searcher:
             cause = next((trial.cause for trial in self._trials if trial.cause), "Time ran out.")
             raise GumptionError(f"No trial in {self._folder.path} has finished. {cause}")
         # Where several reach the best score, the one that learned soonest.
-        winner = max(complete, key=lambda trial: (trial.score, sum(trial.progress.values())))
-        return self._confirm(winner)
+        complete.sort(key=lambda trial: (trial.score, sum(trial.progress.values())), reverse=True)
+        return self._confirm(self._play_off(complete))
 
     def _jobs(self) -> Iterator[RunJob]:
         folder = self._folder
@@ -72,17 +74,26 @@ class Searcher:
         for trial in [trial for trial in self._trials if trial.state == "running"]:
             self._study.reopen(trial)
             yield trial
-        while len(self._trials) < self._folder.trials and self._has_time_for_a_trial():
+        while len(self._trials) < self._folder.trials:
+            if not self._has_time_for(1 + self._finalists * PLAY_OFF_SEEDS):
+                return
             self._trials.append(self._study.propose(self._trials[-1].number + 1))
             yield self._trials[-1]
 
-    def _has_time_for_a_trial(self) -> bool:
+    def _has_time_for(self, runs: int) -> bool:
+        """For that many, and then for confirming."""
         taken = [trial.seconds for trial in self._trials if trial.state == "complete"]
         if not (self._deadline and taken):
             return self._has_time()
-        each, turns = statistics.median(taken), math.ceil(2 * self._folder.seeds / self._pool.slots)
-        kept_back = min(turns * each, MOST_TIME_FOR_CONFIRMING * self._deadline.seconds)
-        return self._deadline.left > each + kept_back
+        each, slots = statistics.median(taken), self._pool.slots
+        confirming = math.ceil(2 * self._folder.seeds / slots) * each
+        kept_back = min(confirming, MOST_TIME_FOR_CONFIRMING * self._deadline.seconds)
+        return self._deadline.left > math.ceil(runs / slots) * each + kept_back
+
+    @property
+    def _finalists(self) -> int:
+        count = min(MOST_FINALISTS, len(self._trials) // TRIALS_PER_FINALIST)
+        return count if count > 1 else 0
 
     def _has_time(self) -> bool:
         return self._deadline is None or self._deadline.left > 1
@@ -120,11 +131,20 @@ class Searcher:
         run.drop_checkpoint()
         self._means.say(trial_line(trial))
 
-    def _confirm(self, winner: Trial) -> Verdict:
-        folder, defaults = self._folder, self._trials[0]
-        groups = {trial.number: folder.confirmation_of(trial) for trial in (winner, defaults)}
-        against = "" if winner is defaults else f"trial {winner.number} against "
-        self._means.say(f"Confirming {against}the defaults on {folder.seeds} fresh seeds.")
+    def _play_off(self, ranked: list[Trial]) -> Trial:
+        """One seed can flatter unsteady settings, so the best few get some more."""
+        finalists = ranked[: self._finalists]
+        if len(finalists) < 2 or not self._has_time_for(len(finalists) * PLAY_OFF_SEEDS):
+            return ranked[0]
+        numbers = ", ".join(str(trial.number) for trial in finalists)
+        self._means.say(f"Trying trials {numbers} on {PLAY_OFF_SEEDS} more seeds.")
+        returns, diverged = self._scores({t.number: self._folder.play_off_of(t) for t in finalists})
+        steady = [trial for trial in ranked if trial.number not in diverged] or ranked
+        tried = [trial for trial in steady if returns.get(trial.number)] or steady[:1]
+        return max(tried, key=lambda t: sum([t.score or 0, *returns.get(t.number, [])]))
+
+    def _scores(self, groups: dict[int, SeedsFolder]) -> tuple[dict[int, list[float]], list[int]]:
+        """By trial, its seeds' scores if all finished; and the trials that diverged on one."""
         for group in groups.values():
             storage.make_folder(group.path)
             group.write()
@@ -135,7 +155,16 @@ class Searcher:
         for number, group in groups.items():
             results = [run.read_result() for run in group.runs.values()]
             scores = [result.score.mean for result in results if result and result.score]
-            returns[number] = scores if len(scores) == folder.seeds else []
+            returns[number] = scores if len(scores) == group.count else []
+        return returns, [number for number, group in groups.items() if group.path in unstable]
+
+    def _confirm(self, winner: Trial) -> Verdict:
+        folder, defaults = self._folder, self._trials[0]
+        against = "" if winner is defaults else f"trial {winner.number} against "
+        self._means.say(f"Confirming {against}the defaults on {folder.seeds} fresh seeds.")
+        returns, diverged = self._scores(
+            {trial.number: folder.confirmation_of(trial) for trial in (winner, defaults)}
+        )
         verdict = Verdict(
             path=folder.path,
             record=folder.template.record,
@@ -143,7 +172,7 @@ class Searcher:
             winner=winner,
             returns=returns[winner.number],
             default_returns=returns[defaults.number],
-            diverged=[number for number, group in groups.items() if group.path in unstable],
+            diverged=diverged,
             seconds=time.perf_counter() - self._means.began,
         )
         config = {"algo": verdict.record.algo} if not verdict.record.own_algo else {}

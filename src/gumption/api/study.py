@@ -35,7 +35,7 @@ class Study:
                 multivariate=True,
                 constant_liar=True,
             )
-        pruner = optuna.pruners.MedianPruner(TRIALS_BEFORE_PRUNING, PARTS_BEFORE_PRUNING)
+        pruner = optuna.pruners.PercentilePruner(75, TRIALS_BEFORE_PRUNING, PARTS_BEFORE_PRUNING)
         self._study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
         for trial in earlier:
             if trial.state != "running":
@@ -57,7 +57,7 @@ class Study:
             asked.report(value, int(part))
 
     def is_hopeless(self, trial: Trial, part: int) -> bool:
-        """Whether it is behind the median finished trial at this point. The defaults never are."""
+        """Whether it is behind three in four finished trials here. The defaults never are."""
         asked = self._open[trial.number]
         asked.report(trial.progress[str(part)], part)
         return trial.number > 0 and part < PARTS and asked.should_prune()

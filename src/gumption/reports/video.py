@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import av
 import numpy as np
-from PIL import Image, ImageChops
+from PIL import Image
 
 from gumption.core.protocols import PythonEnvs
 from gumption.core.records import Action, Obs
@@ -46,19 +46,21 @@ class Film:
         self._container.mux(self._stream.encode())
 
     def _indexed(self, image: Image.Image) -> av.VideoFrame:
-        """A palette is kept until a new colour comes, so that the GIF can store just changes."""
-        indexed = self._palette and image.quantize(palette=self._palette, dither=Image.Dither.NONE)
-        if indexed is None or _worst_error(indexed, image) > 48:
-            self._palette = image.quantize(255, dither=Image.Dither.NONE)
-            indexed = image.quantize(palette=self._palette, dither=Image.Dither.NONE)
+        """With one palette throughout, since only then can a GIF store just what has changed."""
+        self._palette = self._palette or _palette_for(image)
+        indexed = image.quantize(palette=self._palette, dither=Image.Dither.NONE)
         colours = np.array(indexed.getpalette(), np.uint8).reshape(-1, 3)
         table = np.zeros((256, 4), np.uint8)
         table[: len(colours), 0], table[: len(colours), 1:] = 255, colours
         return av.VideoFrame.from_ndarray((np.asarray(indexed), table), "pal8")  # type: ignore[arg-type]
 
 
-def _worst_error(indexed: Image.Image, image: Image.Image) -> int:
-    return int(np.asarray(ImageChops.difference(indexed.convert("RGB"), image)).max())
+def _palette_for(first: Image.Image) -> Image.Image:
+    """The first frame's own colours, and an even spread for whatever comes later."""
+    palette = first.quantize(128)
+    spread = np.indices((5, 5, 5)).reshape(3, -1).T * 255 // 4
+    palette.putpalette([*(palette.getpalette() or []), *spread.ravel().tolist()])
+    return palette
 
 
 @contextmanager

@@ -11,8 +11,9 @@ from gumption.run.folder import SEARCH, RunFolder
 from gumption.run.seeds import SeedsFolder, Template
 
 CONFIG = "best.toml"
-FRESH_SEEDS = 1_000_000
-"""How far the seeds that confirm lie from those of the trials."""
+PLAY_OFF_SEEDS = 2
+TO_PLAY_OFF, TO_CONFIRM = 500_000, 1_000_000
+"""How far the seeds of each stage lie from those of the trials."""
 
 
 class Dimension(NamedTuple):
@@ -91,6 +92,10 @@ class SearchFolder:
         seed = (record.seed + (trial.number if seed_offset is None else seed_offset)) % 2**32
         return self.template.changed(seed=seed, settings=record.settings | trial.settings)
 
+    def play_off_of(self, trial: Trial) -> SeedsFolder:
+        home = self.path / f"play-off-{trial.number}"
+        return SeedsFolder(home, self.template_of(trial, TO_PLAY_OFF), PLAY_OFF_SEEDS)
+
     def confirmation_of(self, trial: Trial) -> SeedsFolder:
         home = self.path / f"confirm-{trial.number}"
-        return SeedsFolder(home, self.template_of(trial, FRESH_SEEDS), self.seeds)
+        return SeedsFolder(home, self.template_of(trial, TO_CONFIRM), self.seeds)
