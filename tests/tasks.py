@@ -72,6 +72,23 @@ class AsCompiled(gumption.CompiledEnv):
         return (time + 1, draw), obs, *self.task.judge(jnp, time, draw, action)
 
 
+class Coarse(Task):
+    """Another task, with its time and its draw as whole numbers for a table."""
+
+    observation_space = spaces.MultiDiscrete([10, 4])
+
+    def __init__(self, task):
+        self.task, self.action_space, self.limit = task, task.action_space, task.limit
+        self.judge = task.judge
+
+    @staticmethod
+    def of(xp, obs):
+        return xp.minimum(obs * np.array([1, 4]), np.array([9, 3])).astype(np.int32)
+
+    def observe(self, xp, time, draw):
+        return self.of(xp, self.task.observe(xp, time, draw))
+
+
 class FollowTheCue(Task):
     """Push towards the side of a half that the draw is on. The best return is 3."""
 

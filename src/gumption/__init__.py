@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gumption.envs.tasks import register_tasks
+
 if TYPE_CHECKING:
     from gumption.api.checking import check as check
     from gumption.api.evaluating import eval as eval
@@ -13,21 +15,28 @@ if TYPE_CHECKING:
     from gumption.api.reporting import report as report
     from gumption.api.results import Run as Run
     from gumption.api.results import Seeds as Seeds
+    from gumption.api.results import Solution as Solution
     from gumption.api.results import Tuning as Tuning
     from gumption.api.resuming import resume as resume
+    from gumption.api.solving import solve as solve
     from gumption.api.training import train as train
     from gumption.api.tuning import tune as tune
     from gumption.api.watching import watch as watch
     from gumption.core.errors import GumptionError as GumptionError
     from gumption.core.errors import InputError as InputError
     from gumption.core.errors import Stopped as Stopped
+    from gumption.core.model import Model as Model
     from gumption.core.protocols import Agent as Agent
     from gumption.core.protocols import CompiledEnv as CompiledEnv
+    from gumption.live.bandit import Bandit as Bandit
+    from gumption.live.bandit import Decision as Decision
     from gumption.reports.evaluation import Evaluation as Evaluation
     from gumption.run.loop import Report as Report
     from gumption.run.policy import Policy as Policy
 
 __version__ = "0.1.0"
+
+register_tasks()
 
 # Imported on first use, so that `--help` and worker processes never wait for JAX.
 _HOMES = {
@@ -36,6 +45,11 @@ _HOMES = {
     "eval": "api.evaluating",
     "check": "api.checking",
     "list": "api.listing",
+    "solve": "api.solving",
+    "Solution": "api.results",
+    "Model": "core.model",
+    "Bandit": "live.bandit",
+    "Decision": "live.bandit",
     "watch": "api.watching",
     "report": "api.reporting",
     "export": "api.exporting",

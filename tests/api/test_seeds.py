@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 import gumption
 from gumption.api import jobs
+from gumption.run.deadline import Deadline
 from tests import helpers
 from tests.dial import Dial, Turner
 from tests.helpers import DIAL, SIMULATORS, command, start, wait_for
@@ -98,6 +100,22 @@ def test_seeds_take_turns_on_a_single_instance_and_can_go_further(capsys):
         helpers.train(Licensed, num_envs=1, seeds=2, steps=100, address="127.0.0.1:1")
 
 
+def test_time_is_shared_once_compiling_is_over_and_too_few_steps_change_nothing(monkeypatch):
+    deadline = Deadline(began=time.perf_counter() - 50, seconds=151 / 0.995)
+    deadline.keep_share(4)
+    assert deadline.left == pytest.approx(25, abs=1)
+
+    turns = []
+    monkeypatch.setattr(Deadline, "keep_share", lambda self, count: turns.append(count))
+    many = helpers.train(Dial, algo=Turner, steps=30, time=1000, seeds=3, jobs=1, out="many")
+    assert turns == [3, 2]
+    before = Path("many/seeds.json").read_text()
+    helpers.resume(many.runs[1], steps=50)
+    with pytest.raises(gumption.InputError, match="at least 50"):
+        helpers.resume(many, steps=40, jobs=1)
+    assert Path("many/seeds.json").read_text() == before
+
+
 def test_a_seed_that_diverges_is_named_and_no_mean_is_given():
     with pytest.raises(gumption.GumptionError, match="diverged in seed-0, seed-1"):
         helpers.train(Dial, algo=Turner, limit=0.1, steps=20, seeds=2, jobs=1)
@@ -112,6 +130,7 @@ def test_a_seed_that_diverges_is_named_and_no_mean_is_given():
         ({"seeds": 2, "devices": 2}, "divide one run"),
         ({"hosts": 2}, "go together"),
         ({"hosts": 2, "host": 2, "coordinator": "localhost:1"}, "counts from 0"),
+        ({"hosts": 2, "host": 0, "coordinator": "localhost:99999"}, "ADDRESS:PORT"),
         ({"seeds": 900, "jobs": 900}, r"900 jobs at a time need about [\d,.]+ GB"),
         ({"seeds": 2, "address": "nonsense"}, "not HOST:PORT"),
     ],

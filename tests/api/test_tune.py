@@ -84,11 +84,11 @@ def test_a_trial_that_diverges_fails_alone_and_a_hopeless_one_stops_early():
     assert 40 < helpers.rows("search/trial-4")[-1]["steps"] < 100
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", [name for name, each in ALGORITHMS.items() if not each.predicts])
 def test_every_algorithm_has_a_space_that_holds_its_defaults_and_only_valid_settings(name):
     agent = ALGORITHMS[name]()
     space = search_space(agent, name, [], {})
-    assert len(space) >= 4
+    assert len(space) >= (4 if agent.reads_history else 1)
     study = Study(space, 0, [])
     for number in range(5):
         read_settings(type(agent), name, study.propose(number).settings)

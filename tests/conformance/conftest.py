@@ -1,13 +1,16 @@
 """Every registered algorithm runs every test here, on both collectors: `make conformance`.
 
-`make test` runs those marked `always`, on the collector and any algorithms that the mark names.
+Tables, bandits and predictors run only those that are marked `also` for them.
+`make test` runs those marked `always`, on the collector and the algorithms that the mark names.
 """
 
 import dataclasses
 
+import numpy as np
 import pytest
 
 from gumption.algorithms import ALGORITHMS
+from gumption.algorithms.tabular.base import TableAgent
 from gumption.core.spaces import Space
 from gumption.core.spec import Spec
 from tests import helpers, tasks
@@ -17,12 +20,20 @@ class Subject:
     def __init__(self, name, backend):
         self.name, self.backend, self.algorithm = name, backend, ALGORITHMS[name]
         fitting = (space for space in (tasks.TWO_CHOICES, tasks.ONE_LEVER) if self.takes(space))
+        self.family = None
+        if self.algorithm.predicts:
+            self.family = "predictors"
+        elif not self.algorithm.reads_history:
+            self.family = "tables" if self.only_known(gamma=1) else "bandits"
+        self.coarse = issubclass(self.algorithm, TableAgent)
         self.actions = next(fitting)
         usual = self.algorithm.default_steps(self.spec(self.actions))
         self.steps = min(max(2000, usual // 50), 50_000)
 
     def spec(self, actions, masked=False):
-        seen = Space.of("observation", tasks.Task.observation_space)
+        seen = Space.of(
+            "observation", (tasks.Coarse if self.coarse else tasks.Task).observation_space
+        )
         return Spec(seen, Space.of("action", actions), masked)
 
     def takes(self, actions, masked=False):
@@ -32,9 +43,17 @@ class Subject:
         known = {field.name for field in dataclasses.fields(self.algorithm)}
         return {key: value for key, value in settings.items() if key in known}
 
-    def env(self, task):
+    def fitted(self, task):
         """A task's class gets actions that suit the algorithm. An instance has its own."""
         task = task(self.actions) if isinstance(task, type) else task
+        usual = task.observation_space == tasks.Task.observation_space
+        return tasks.Coarse(task) if self.coarse and usual else task
+
+    def see(self, obs):
+        return tasks.Coarse.of(np, np.asarray(obs)).tolist() if self.coarse else obs
+
+    def env(self, task):
+        task = self.fitted(task)
         if not self.takes(task.action_space):
             pytest.skip("takes no such actions")
         return task.on(self.backend)
@@ -48,8 +67,7 @@ class Subject:
         return run
 
     def assert_exports(self, run, task):
-        task = task(self.actions) if isinstance(task, type) else task
-        helpers.assert_export_scores_the_same(run, tasks.AsGymnasium(task))
+        helpers.assert_export_scores_the_same(run, tasks.AsGymnasium(self.fitted(task)))
 
 
 def pytest_generate_tests(metafunc):
@@ -58,7 +76,6 @@ def pytest_generate_tests(metafunc):
     marks = {mark.name: mark.args for mark in metafunc.definition.iter_markers()}
     backends = ["python"] if "python_only" in marks else ["python", "compiled"]
     quick_backend, *quick = marks.get("always", [None])
-    quick = quick or ALGORITHMS
     subjects = [
         pytest.param(
             Subject(name, backend),
@@ -67,6 +84,7 @@ def pytest_generate_tests(metafunc):
         )
         for name in ALGORITHMS
         for backend in backends
+        if Subject(name, backend).family in (None, *marks.get("also", ()))
     ]
     metafunc.parametrize("subject", subjects)
 

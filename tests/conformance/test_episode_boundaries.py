@@ -8,17 +8,22 @@ from tests import helpers, tasks
 THE_STATE = np.ones(2, np.float32)
 
 
-@pytest.mark.always("compiled", "ppo", "reinforce", "dqn", "pqn", "sac", "td3")
+@pytest.mark.always(
+    "compiled", "ppo", "reinforce", "dqn", "pqn", "sac", "td3", "sarsa", "n-step-td"
+)
+@pytest.mark.also("tables", "predictors")
 def test_a_time_limit_is_not_an_end(valuer):
     run = valuer.train(tasks.SameForEver, **valuer.only_known(gamma=0.9, temperature=0))
-    assert run.policy.value(THE_STATE) == pytest.approx(10, abs=0.3)
+    assert run.policy.value(valuer.see(THE_STATE)) == pytest.approx(10, abs=0.3)
 
 
+@pytest.mark.also("tables", "bandits", "predictors")
 def test_both_flags_mean_no_bootstrap(valuer):
     run = valuer.train(tasks.BothFlags, **valuer.only_known(gamma=0.9, temperature=0))
-    assert run.policy.value(THE_STATE) == pytest.approx(1, abs=0.05)
+    assert run.policy.value(valuer.see(THE_STATE)) == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.also("tables")
 def test_the_last_step_of_a_rollout_is_learned_from(subject):
     run = subject.train(
         tasks.LastStepPays, rollout_steps=tasks.LastStepPays.LENGTH, eval_episodes=50
@@ -26,6 +31,7 @@ def test_the_last_step_of_a_rollout_is_learned_from(subject):
     assert run.return_mean > 0.8
 
 
+@pytest.mark.also("tables", "bandits", "predictors")
 def test_an_endless_task_trains_and_is_scored_to_a_stated_horizon(subject):
     run = subject.train(tasks.Endless, eval_episodes=2)
     assert run.updates > 0
@@ -35,6 +41,7 @@ def test_an_endless_task_trains_and_is_scored_to_a_stated_horizon(subject):
 
 @pytest.mark.python_only
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+@pytest.mark.also("tables")
 def test_a_vector_environment_is_learned_and_its_limit_is_no_end(subject, mode):
     class Paid(tasks.FollowTheCue):
         """Its time is not seen, so its best policy is worth 2 / (1 - γ) everywhere."""
@@ -50,4 +57,4 @@ def test_a_vector_environment_is_learned_and_its_limit_is_no_end(subject, mode):
     run = helpers.train(env, **options)
     assert run.return_mean > 5.2
     if hasattr(run.policy, "value"):  # with the limit as an end, it would be under 4.9
-        assert 8 < gumption.load(run, "last").value([0, 0.9]) < 11
+        assert 8 < gumption.load(run, "last").value(subject.see([0, 0.9])) < 11

@@ -18,13 +18,29 @@ print(json.dumps([policy.act(obs).tolist() for obs in json.loads(sys.argv[2])]))
 """
 
 
-@pytest.mark.always("python")
+@pytest.mark.always(
+    "python",
+    "ppo",
+    "a2c",
+    "reinforce",
+    "dqn",
+    "pqn",
+    "sac",
+    "td3",
+    "es",
+    "cem",
+    "q-learning",
+    "linucb",
+)
+@pytest.mark.also("tables", "bandits")
 def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     run = subject.train(tasks.FollowTheCue, eval_episodes=100)
     assert run.return_mean > 2.4
     assert abs(run.random_score.mean) < 1.5
 
-    observations = [[time, draw] for time in range(3) for draw in (0.1, 0.49, 0.51, 0.9)]
+    observations = [
+        subject.see([time, draw]) for time in range(3) for draw in (0.1, 0.49, 0.51, 0.9)
+    ]
     code = [sys.executable, "-c", ACT_IN_A_NEW_PROCESS, run, json.dumps(observations)]
     elsewhere = json.loads(subprocess.run(code, capture_output=True, check=True).stdout)
     assert elsewhere == [run.policy.act(obs).tolist() for obs in observations]
@@ -32,7 +48,10 @@ def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     subject.assert_exports(run, tasks.FollowTheCue)
 
 
-@pytest.mark.always("compiled", "ppo", "dqn", "pqn", "sac", "td3", "es")
+@pytest.mark.always(
+    "compiled", "ppo", "dqn", "pqn", "sac", "td3", "es", "dyna-q", "linear-thompson"
+)
+@pytest.mark.also("tables", "bandits", "predictors")
 def test_a_stopped_run_resumes_bit_for_bit(subject):
     options = subject.options(eval_episodes=5, seed=3)
     env = subject.env(tasks.FollowTheCue)
@@ -45,6 +64,7 @@ def test_a_stopped_run_resumes_bit_for_bit(subject):
     assert (resumed.score, resumed.updates) == (unbroken.score, unbroken.updates)
 
 
+@pytest.mark.also("tables", "bandits", "predictors")
 def test_nothing_compiles_twice(subject, caplog):
     with jax.log_compiles():
         subject.train(tasks.FollowTheCue, eval_episodes=5, checkpoint_every=0.2)
@@ -54,7 +74,8 @@ def test_nothing_compiles_twice(subject, caplog):
     assert max(compiled.values()) == 1, compiled
 
 
-@pytest.mark.always("python", "ppo", "dqn", "es")
+@pytest.mark.always("python", "ppo", "dqn", "es", "double-q-learning")
+@pytest.mark.also("tables", "bandits")
 def test_no_illegal_action_is_sent_or_bootstrapped_from(subject):
     if not subject.takes(tasks.TWO_CHOICES, masked=True):
         pytest.skip("takes no masks")
@@ -63,7 +84,7 @@ def test_no_illegal_action_is_sent_or_bootstrapped_from(subject):
     subject.assert_exports(run, tasks.TemptingButIllegal)
     policy, second = gumption.load(run, "last"), {"time": 1, "action_mask": [1, 0]}
     assert {int(policy.act(second, explore=True)) for _ in range(100)} == {0}
-    if hasattr(policy, "value"):
+    if hasattr(policy, "value") and subject.only_known(gamma=0.9):
         assert policy.value({"time": 0, "action_mask": [1, 1]}) == pytest.approx(0.9, abs=0.03)
     if hasattr(policy, "probabilities"):
         assert policy.probabilities(second).tolist() == [1, 0]

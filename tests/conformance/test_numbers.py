@@ -6,6 +6,7 @@ from tests import helpers, tasks
 from tests.run.test_collectors import collector_for
 
 
+@pytest.mark.also("tables", "bandits", "predictors")
 def test_batches_of_one_and_equal_returns_stay_finite(subject):
     sizes = subject.only_known(num_envs=1, rollout_steps=1, batch_size=1)
     run = subject.train(tasks.BothFlags, steps=200, **sizes)
@@ -13,11 +14,12 @@ def test_batches_of_one_and_equal_returns_stay_finite(subject):
     assert all(np.isfinite(array).all() for array in helpers.tensors(run).values())
 
 
+@pytest.mark.also("tables", "bandits", "predictors")
 def test_learning_goes_on_past_two_billion_steps(subject):
     agent = subject.algorithm(**subject.only_known(replay_size=1000))
     start = 2**31 // (agent.num_envs * agent.rollout_steps) + 1
     collector = collector_for(
-        tasks.FollowTheCue(subject.actions), subject.backend, agent, 2 * start - 4
+        subject.fitted(tasks.FollowTheCue), subject.backend, agent, 2 * start - 4
     )
     collector.iteration = start
     while collector.iteration < start + 8:

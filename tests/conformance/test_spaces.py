@@ -26,6 +26,7 @@ class Starts(tasks.Task):
         return xp.where((action >= 5) & (action <= 7), 1.0 * right, np.nan), True, False
 
 
+@pytest.mark.also("tables", "bandits")
 def test_discrete_spaces_may_start_anywhere(subject):
     policy = subject.train(Starts()).policy
     assert [policy.act((cue, [-2, 9])) for cue in (5, 6, 7)] == [5, 6, 7]
@@ -181,11 +182,12 @@ def test_few_legal_actions_are_fine_and_none_is_an_error(subject):
 
 
 @pytest.mark.python_only
+@pytest.mark.also("tables", "bandits")
 def test_a_simulator_with_one_licence_is_learned_on(subject):
     class Rig(tasks.AsGymnasium):
         def __init__(self):
             self.licence = Licensed()
-            super().__init__(tasks.FollowTheCue(subject.actions))
+            super().__init__(subject.fitted(tasks.FollowTheCue))
 
         def close(self):
             self.licence.close()

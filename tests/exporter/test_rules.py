@@ -24,6 +24,12 @@ FUNCTIONS = {
     ],
     "choices": lambda x: [x.argmax(0), x.argmin(), jnp.zeros(3).argmax() + (x > 0).sum(1)],
     "moves": lambda x: [x[::-1], x[1:, ::2].T, x[:, np.array([3, 0, 0])], jnp.tile(x, (2, 1)), *x],
+    "look-ups": lambda x: [
+        jnp.asarray(W)[x[0].argmax() % 3, :, x[1].argmin()],
+        x[x[:, 0].argmax()],
+        jnp.asarray(W)[:, 1, x.argmax(1)],
+        jnp.take_along_axis(x, x.argmin(1)[:, None], 1),
+    ],
     "joins": lambda x: [jnp.stack([x, W[:, 0, :, 0]], 1), jnp.hstack([x[:, :0], x, x[:, :1]])],
     "splits": lambda x: [*jnp.split(x, [1, 3], 1), jnp.broadcast_to(x[:, None], (3, 2, 4))],
     "pads": lambda x: [jnp.pad(x, ((1, 0), (0, 2))), jnp.pad(x, 1, "edge"), jnp.pad(x > 0, 1)],

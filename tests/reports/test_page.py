@@ -70,6 +70,15 @@ def test_methods_are_compared_over_seeds_and_their_differences_listed(copy):
         assert str(page).count(words) == page.path.read_text().count(words) == 1
 
 
+def test_other_code_or_another_start_is_another_method_and_no_score_is_hidden(copy):
+    changes = [{"algo_mark": "1"}, {"algo_mark": "2"}, {"started_from": "/a/seed-0"}]
+    changes += [{"started_from": "/b/seed-0"}, {}, {}]
+    runs = [copy(f"run{index}", 0, index, **change) for index, change in enumerate(changes)]
+    edit("run4/result.json", lambda result: result.update(score=None))
+    methods = report(runs).to_json()["environments"][0]["methods"]
+    assert [method["returns"] for method in methods] == [[5], [3], [2], [1], [0]]
+
+
 def test_different_environments_are_never_averaged_and_secrets_stay_out(copy):
     changes = [{}, {"env": "Other"}, {"max_episode_steps": 9}, {"env_mark": "edited"}]
     changes += [{"env_args": {"g": 2, "api_key": "hush", "url": "me:hush@there"}}]

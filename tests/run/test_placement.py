@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -93,6 +94,15 @@ def test_a_fault_on_another_host_stops_all_with_its_lane_named():
             assert status == 2 and "In lane 2 at step 163: observation[0] is nan" in errors, errors
     resumed = helpers.resume("run", steps=320)
     assert (resumed.resumed_from, resumed.exact) == (160, False)
+
+
+def test_a_host_that_is_waiting_for_others_can_be_stopped():
+    port = free_port()
+    words = ["CartPole-v1", "--hosts", 2, "--host", 0, "--coordinator", f"127.0.0.1:{port}"]
+    with helpers.start("train", *words) as host:
+        wait_for(lambda: port in [c.laddr.port for c in psutil.Process(host.pid).net_connections()])
+        host.terminate()
+        assert endings([host])[0][0] == 143
 
 
 ON_TWO_DEVICES = """

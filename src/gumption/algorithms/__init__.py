@@ -3,12 +3,24 @@
 from gumption.algorithms.actor_critic.sac import SAC
 from gumption.algorithms.actor_critic.simba import SimBa
 from gumption.algorithms.actor_critic.td3 import TD3
+from gumption.algorithms.bandits.epsilon_greedy import EpsilonGreedy
+from gumption.algorithms.bandits.thompson import LinearThompson, Thompson
+from gumption.algorithms.bandits.ucb import UCB, LinUCB
 from gumption.algorithms.policy_gradient.a2c import A2C
 from gumption.algorithms.policy_gradient.ppo import PPO
 from gumption.algorithms.policy_gradient.reinforce import Reinforce
 from gumption.algorithms.search.annealing import Annealing
 from gumption.algorithms.search.cem import CrossEntropy
 from gumption.algorithms.search.es import EvolutionStrategy
+from gumption.algorithms.tabular.double_q import DoubleQLearning
+from gumption.algorithms.tabular.dyna_q import DynaQ
+from gumption.algorithms.tabular.expected_sarsa import ExpectedSarsa
+from gumption.algorithms.tabular.monte_carlo import MonteCarlo
+from gumption.algorithms.tabular.off_policy_monte_carlo import OffPolicyMonteCarlo
+from gumption.algorithms.tabular.prediction import TD0, NStepTD, TDLambda
+from gumption.algorithms.tabular.q_learning import QLearning
+from gumption.algorithms.tabular.sarsa import Sarsa
+from gumption.algorithms.tabular.solved import Solved
 from gumption.algorithms.value_based.dqn import DQN
 from gumption.algorithms.value_based.pqn import PQN
 from gumption.core.protocols import Agent
@@ -25,4 +37,21 @@ ALGORITHMS: dict[str, type[Agent]] = {
     "es": EvolutionStrategy,
     "cem": CrossEntropy,
     "annealing": Annealing,
+    "q-learning": QLearning,
+    "double-q-learning": DoubleQLearning,
+    "dyna-q": DynaQ,
+    "sarsa": Sarsa,
+    "expected-sarsa": ExpectedSarsa,
+    "monte-carlo": MonteCarlo,
+    "off-policy-monte-carlo": OffPolicyMonteCarlo,
+    "td0": TD0,
+    "n-step-td": NStepTD,
+    "td-lambda": TDLambda,
+    "epsilon-greedy": EpsilonGreedy,
+    "ucb": UCB,
+    "thompson": Thompson,
+    "linucb": LinUCB,
+    "linear-thompson": LinearThompson,
 }
+BUILT_IN: dict[str, type[Agent]] = ALGORITHMS | {"solved": Solved}
+"""Also those that a run may hold but `train` does not offer."""

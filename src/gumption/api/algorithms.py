@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from gumption.algorithms import ALGORITHMS
+from gumption.algorithms import ALGORITHMS, BUILT_IN
 from gumption.core.errors import InputError, suggest
 from gumption.core.protocols import Agent
 from gumption.core.references import load_from_file, reference_to, split_file_reference
@@ -27,7 +27,7 @@ def find_algorithm(algo: Algo) -> tuple[str, type[Agent]]:
     if isinstance(algo, str):
         if file := split_file_reference(algo):
             found = load_from_file(*file)
-        elif (found := ALGORITHMS.get(algo.lower())) is None:
+        elif (found := BUILT_IN.get(algo.lower().replace("_", "-"))) is None:
             raise InputError(
                 f"There is no algorithm {algo!r}. {suggest(algo, ALGORITHMS)} "
                 "`gumption list` shows all; your own is file.py:Name."
@@ -38,15 +38,16 @@ def find_algorithm(algo: Algo) -> tuple[str, type[Agent]]:
         raise InputError(
             f"{found.__name__} must define {', '.join(sorted(found.__abstractmethods__))}."
         )
-    built_in = next((name for name, known in ALGORITHMS.items() if known is found), None)
+    built_in = next((name for name, known in BUILT_IN.items() if known is found), None)
     return built_in or reference_to(found) or found.__name__, found
 
 
 def require_fit(name: str, algorithm: type[Agent], spec: Spec) -> None:
     if reason := algorithm.refusal(spec):
         fitting = [other for other, known in ALGORITHMS.items() if not known.refusal(spec)]
+        space = spec.observation if "observations" in reason else spec.action
         raise InputError(
-            f"{name} {reason}, but this action space is {spec.action}. "
+            f"{name} {reason}, but this {space.name} space is {space}. "
             f"Leave --algo out, or use one of: {', '.join(fitting)}."
         )
 
@@ -57,9 +58,11 @@ def lacking(algorithm: type[Agent], settings: Collection[str]) -> list[str]:
 
 
 def require_settings(
-    name: str, algorithm: type[Agent], settings: Collection[str], spec: Spec
+    name: str, algorithm: type[Agent], settings: Mapping[str, Any], spec: Spec
 ) -> None:
     """A setting that other algorithms have is no misspelling, so name those."""
+    if not algorithm.reads_history and str(settings.get("history", 0)) != "0":
+        raise InputError(f"{name} cannot read a history. Leave history out, or use ppo or dqn.")
     for key in lacking(algorithm, settings):
         having = [n for n, a in ALGORITHMS.items() if not (lacking(a, [key]) or a.refusal(spec))]
         if having:
@@ -75,7 +78,7 @@ def stored_agent(record: Record, algo: Algo | None) -> Agent:
             f"This run used your own algorithm, {record.algo}, and a run folder never supplies "
             "code. Give it again: --algo file.py:Name, or algo=Name in Python."
         )
-    if algo is None and record.algo not in ALGORITHMS:
+    if algo is None and record.algo not in BUILT_IN:
         raise InputError(f"This run used {record.algo!r}, which is unknown here. Upgrade gumption.")
     name, algorithm = find_algorithm(algo or record.algo)
     if not record.own_algo and name != record.algo:

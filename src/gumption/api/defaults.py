@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from gumption.algorithms import ALGORITHMS
+from gumption.algorithms.tabular.table import count_states
 from gumption.api.algorithms import lacking
 from gumption.core.protocols import Agent
 from gumption.core.spec import Spec
@@ -13,10 +14,22 @@ SLOW_STEP_SECONDS = 1e-3
 """Against the clock, replay wins only if a step costs about as much as one of its updates."""
 SECONDS_PER_PPO_STEP = {"vectors": 15e-6, "grids": 50e-6, "pictures": 2e-3}
 PATIENCE_WITH_A_TARGET = 5
+MOST_PAIRS, TRIES_PER_PAIR = 10_000, 50
+
+
+def suits_a_table(spec: Spec, steps: int | None) -> bool:
+    """Whether every action could be tried in every state many times."""
+    algorithm = ALGORITHMS["q-learning"]
+    if algorithm.refusal(spec):
+        return False
+    pairs = count_states(spec) * spec.actions.options[0]
+    return pairs <= MOST_PAIRS and pairs * TRIES_PER_PAIR <= (
+        steps or algorithm.default_steps(spec)
+    )
 
 
 def choose_algorithm(
-    spec: Spec, steps: int | None, settings: Collection[str] = ()
+    spec: Spec, steps: int | None, settings: Collection[str] = (), tabular: bool = False
 ) -> tuple[str, str]:
     """The default for a task and a budget, and why. It has every one of `settings` if any has."""
     usual = [("ppo", "it takes any spaces and makes the most of quick steps")]
@@ -29,6 +42,8 @@ def choose_algorithm(
     ]
     few = steps is not None and steps <= FEW_STEPS
     ranked = frugal + usual if few else usual + frugal
+    if tabular:
+        ranked.insert(0, ("q-learning", "the task is small enough for a table of all its states"))
     if missing := lacking(ALGORITHMS[ranked[0][0]], settings):
         for name, _ in ranked:
             if not lacking(ALGORITHMS[name], settings):

@@ -1,7 +1,5 @@
 """Opens the environment of a stored run, trusting the folder no further than data."""
 
-import ast
-import contextlib
 import hashlib
 import importlib.util
 import inspect
@@ -15,7 +13,7 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec
 
 from gumption.core.errors import InputError
-from gumption.core.references import source_of, split_file_reference
+from gumption.core.references import code_mark, digest, source_of, split_file_reference
 from gumption.envs.recipes import MINATAR, Recipe, find_recipe
 from gumption.run.folder import SEARCH, SEEDS, Record, RunFolder
 
@@ -36,15 +34,18 @@ def mark_of(recipe: Recipe) -> str:
     """What the name, the reference and the arguments leave unsaid of which environment this is."""
     if recipe.arguments and not storable(recipe)[1]:
         return uuid.uuid4().hex
+    if (data := Path(recipe.reference or "")).is_absolute() and data.is_file():  # a table or a maze
+        with data.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()[:16]
     if isinstance(recipe.target, EnvSpec) or recipe.reference in MINATAR:
         return ""
     if recipe.reference and (file := split_file_reference(recipe.reference)):
-        return _digest(source_of(file[0]))
+        return digest(source_of(file[0]))
     thing = recipe.target
     in_script = getattr(thing, "__module__", "") == "__main__" and inspect.isclass(thing)
-    if recipe.reference or (in_script and "." not in thing.__qualname__):
-        with contextlib.suppress(OSError, TypeError, ValueError, SyntaxError):  # it has no file
-            return _digest(Path(inspect.getfile(thing)).read_bytes())
+    in_a_file = recipe.reference or (in_script and "." not in thing.__qualname__)
+    if in_a_file and (mark := code_mark(thing)):
+        return mark
     # An instance or a lambda is the same only as itself.
     if id(thing) not in _marks:
         try:
@@ -53,11 +54,6 @@ def mark_of(recipe: Recipe) -> str:
             return uuid.uuid4().hex
         _marks[id(thing)] = uuid.uuid4().hex
     return _marks[id(thing)]
-
-
-def _digest(source: bytes) -> str:
-    """Comments and layout do not change it."""
-    return hashlib.sha256(ast.dump(ast.parse(source)).encode()).hexdigest()[:16]
 
 
 def new_recipe(
@@ -81,6 +77,8 @@ def stored_recipe(
 ) -> Recipe:
     """`env` takes the place of the stored environment, and `env_args` go over the stored ones."""
     given, limit = dict(env_args or {}), max_episode_steps or record.max_episode_steps
+    if env is None and folder and (model := RunFolder(folder).read_model(record.spec.labels)):
+        return find_recipe(model, given, limit)
     if env is None:
         if record.env_reference is None:
             raise InputError(
@@ -113,6 +111,8 @@ def stored_recipe(
 def source_inside(reference: str, folder: Path) -> bool:
     """Whether importing this reference would run code from within the folder."""
     sources = []
+    if Path(reference).is_absolute() and not split_file_reference(reference):
+        return False  # a table or a drawing is data
     if file := split_file_reference(reference):
         sources = [file[0]]
     elif package := reference.rpartition(":")[0].partition(".")[0]:

@@ -31,7 +31,7 @@ def open_placement(devices: Any, hosts: Any, host: Any, coordinator: str | None)
         raise InputError("--hosts, --host and --coordinator go together. Give all three.")
     if rank >= count:
         raise InputError(f"--host counts from 0, so with {count} hosts it is below {count}.")
-    if not re.fullmatch(r".+:\d{1,5}", coordinator):
+    if not ((parts := re.fullmatch(r".+:(\d{1,5})", coordinator)) and 0 < int(parts[1]) < 2**16):
         raise InputError(f"--coordinator is host 0's ADDRESS:PORT, not {coordinator!r}.")
     return Placement.open(devices, partial(Hosts, coordinator, count, rank) if count > 1 else None)
 

@@ -51,6 +51,7 @@ class RunJob:
     template: Template
     task: Task
     wishes: Wishes = field(default_factory=Wishes)
+    turns: int = 1
     made_at: float = field(default_factory=time.time)
 
     def __call__(self, path: Path, on_report: Callable[[Report], None]) -> None:
@@ -62,6 +63,7 @@ class RunJob:
             workers=task.workers,
             step_timeout=task.step_timeout,
             on_report=on_report,
+            turns=self.turns,
             programs=_programs(f"{task.token} {record.settings}"),
         )
         with deferred_signals():

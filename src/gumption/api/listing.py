@@ -11,6 +11,7 @@ from gumption.api.presets import PRESETS
 from gumption.core.protocols import Agent
 from gumption.core.spaces import Space
 from gumption.envs.recipes import MINATAR
+from gumption.envs.tasks import TASKS
 from gumption.envs.twins import TWINS
 from gumption.reports.wording import as_typed
 
@@ -37,7 +38,7 @@ class Listing(dict[str, Any]):
         presets = [(row["name"], row["summary"]) for row in self["presets"]]
         return (
             f"{_table(('Algorithm', 'Accepts', ''), algorithms)}\n\n"
-            f"{_table(('Compiled task', 'Actions'), tasks)}\n\n"
+            f"{_table(('Task', 'Actions'), tasks)}\n\n"
             f"{_table(('Preset', ''), presets)}\n\n"
             "Any Gymnasium id or file.py:Name trains too. `gumption list ALGO` shows settings."
         )
@@ -51,6 +52,7 @@ def list(algo: Algo | None = None) -> Listing:
             for name, (twin, _) in TWINS.items()
         ]
         tasks += [{"id": name, "actions": "Discrete; needs the minatar extra"} for name in MINATAR]
+        tasks += [{"id": name, "actions": actions} for name, (_, actions) in TASKS.items()]
         return Listing(
             algorithms=[_describe(*entry) for entry in ALGORITHMS.items()],
             tasks=tasks,

@@ -5,18 +5,25 @@ from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
-from gumption.algorithms import ALGORITHMS
+from gumption.algorithms import BUILT_IN
 from gumption.api.algorithms import find_algorithm, require_fit, require_settings
-from gumption.api.defaults import SLOW_STEP_SECONDS, choose_algorithm, default_budget, steps_in
+from gumption.api.defaults import (
+    SLOW_STEP_SECONDS,
+    choose_algorithm,
+    default_budget,
+    steps_in,
+    suits_a_table,
+)
 from gumption.api.environments import mark_of, storable
 from gumption.core.errors import InputError
 from gumption.core.protocols import Agent
+from gumption.core.references import code_mark
 from gumption.core.settings import read_settings
 from gumption.core.spec import Problem, Spec
 from gumption.envs.simulator import Simulator
 from gumption.reports.wording import duration
 from gumption.run.folder import Record
-from gumption.run.hidden_state import survey_size
+from gumption.run.hidden_state import history_needed, survey_size
 from gumption.run.randomness import first_survey_seed
 from gumption.run.seeds import Template
 from gumption.run.survey import FIRST_LOOK_STEPS, survey
@@ -65,7 +72,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     spec, reasons = simulator.spec, []
     backend = request.backend
     if backend == "auto":
-        backend = "compiled" if simulator.compiled else "python"
+        backend = "compiled" if simulator.natively_compiled or simulator.has_twin else "python"
     steps_played, step_seconds = _first_look(request, simulator) if backend == "python" else (0, 0)
     expected = request.steps
     if request.time is not None:
@@ -74,7 +81,15 @@ def plan(request: Request, simulator: Simulator) -> Plan:
 
     if request.algorithm is None:
         steps_bind = request.time is None or step_seconds > SLOW_STEP_SECONDS
-        name, why = choose_algorithm(spec, expected if steps_bind else None, request.settings)
+        tabular = suits_a_table(spec, expected)
+        if tabular:
+            tabular, surveyed = _shows_its_state(
+                request, simulator, expected or Agent.default_steps(spec)
+            )
+            steps_played += surveyed
+        name, why = choose_algorithm(
+            spec, expected if steps_bind else None, request.settings, tabular
+        )
         reasons.append(f"Chose {name}, since {why}; --algo picks another.")
     name, algorithm = request.algorithm or find_algorithm(name)
     require_fit(name, algorithm, spec)
@@ -86,7 +101,8 @@ def plan(request: Request, simulator: Simulator) -> Plan:
 
     budget = request.steps
     if expected is None:
-        budget = expected = default_budget(algorithm, spec, request.stop_at is not None)
+        budget = default_budget(algorithm, spec, request.stop_at is not None)
+        budget = expected = budget * (algorithm.longer_if_compiled if backend == "compiled" else 1)
         reasons.append(
             f"No budget was given, so it is {budget:,} steps; --steps or --time sets one."
         )
@@ -95,7 +111,9 @@ def plan(request: Request, simulator: Simulator) -> Plan:
                 f"On one core those take about {duration(budget * step_seconds)}. "
                 "`gumption check` recommends a method and a budget for so slow a simulator."
             )
-    if request.earlier:
+    if request.earlier and algorithm.predicts:
+        reasons.append(f"Learning the values of the policy in {request.earlier[0]}.")
+    elif request.earlier:
         settings = _inherited(request.earlier[1], algorithm, name, settings) | settings
         reasons.append(f"Starting from the policy in {request.earlier[0]}.")
 
@@ -121,31 +139,62 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     if simulator.vector and simulator.vector.idles:
         agent = _for_idle_steps(agent, settings)
     may_survey = request.eval_episodes != 0 and "history" not in settings and not agent.history
-    may_survey &= not problem.recurrent and agent.frames == 1 and not problem.images
+    may_survey &= (
+        agent.reads_history and not problem.recurrent and agent.frames == 1 and not problem.images
+    )
+    record = replace(
+        new_record(request, simulator, backend, name, agent),
+        single_instance=single,
+        survey_due=survey_size(spec, expected) if may_survey else 0,
+        steps=budget,
+    )
+    return Plan(record, agent, reasons, steps_played, expected)
+
+
+def new_record(
+    request: Request, simulator: Simulator, backend: str, name: str, agent: Agent
+) -> Record:
     reference, arguments = storable(simulator.recipe)
-    record = Record(
+    return Record(
         env=simulator.recipe.name,
         env_reference=reference,
         env_args=arguments,
         max_episode_steps=simulator.recipe.max_episode_steps,
-        single_instance=single,
+        single_instance=False,
         backend=backend,
         algo=name,
-        own_algo=ALGORITHMS.get(name) is not algorithm,
+        own_algo=BUILT_IN.get(name) is not type(agent),
         settings=asdict(agent),
-        survey_due=survey_size(spec, expected) if may_survey else 0,
+        survey_due=0,
         started_from=request.earlier[0] if request.earlier else None,
         seed=request.seed,
-        steps=budget,
+        steps=request.steps,
         time=request.time,
         stop_at=request.stop_at,
         eval_episodes=request.eval_episodes,
         checkpoint_every=request.checkpoint_every,
         versions=_versions(),
-        spec=spec,
+        spec=simulator.spec,
+        algo_mark="" if BUILT_IN.get(name) is type(agent) else code_mark(type(agent)),
         env_mark=mark_of(simulator.recipe),
     )
-    return Plan(record, agent, reasons, steps_played, expected)
+
+
+def _shows_its_state(request: Request, simulator: Simulator, steps: int) -> tuple[bool, int]:
+    """Whether the past tells no more than the observation does, and the steps it took to see."""
+    size = survey_size(simulator.spec, steps)
+    if (
+        simulator.has_known_model
+        or request.eval_episodes == 0
+        or not size
+        or "history" in request.settings
+    ):
+        return str(request.settings.get("history", 0)) == "0", 0
+    seconds = request.time / 20 if request.time else float("inf")
+    seen = survey(
+        simulator.first_lane(), simulator.spec, first_survey_seed(request.seed), size, seconds
+    )
+    return not history_needed(simulator.spec, seen.steps), len(seen.steps.reward)
 
 
 def _require_images(spec: Spec, settings: dict[str, Any]) -> None:

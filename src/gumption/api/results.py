@@ -1,4 +1,4 @@
-"""What `train`, `resume` and `tune` give back."""
+"""What `train`, `resume`, `tune` and `solve` give back."""
 
 import math
 import statistics
@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, ClassVar
 
+from gumption.algorithms.tabular.solved import Solved
 from gumption.api.algorithms import stored_agent
 from gumption.api.loading import load
 from gumption.api.running import Ended
 from gumption.api.wiring import Means
 from gumption.core.protocols import Agent
+from gumption.reports.solution import Values
 from gumption.reports.statistics import interquartile_mean, iqm_interval
 from gumption.reports.summary import closing, closing_of_seeds
 from gumption.reports.verdict import Verdict
@@ -208,9 +210,24 @@ class Tuning(Verdict):
         return str(self.path)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Solution(Values):
+    """Exact values and their policy. It can stand wherever its folder's path can."""
+
+    source: tuple[Any, dict[str, Any]] = field(repr=False)
+    algorithm: ClassVar[type[Agent]] = Solved
+
+    @cached_property
+    def policy(self) -> Policy:
+        return load(self.path)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
 def supplied_again(run: Any, env: Any, env_args: Any, algo: Any) -> tuple[Any, Any, Any]:
     """A `Run` still holds the code that its folder cannot supply."""
-    if not isinstance(run, Run | Seeds | Tuning):
+    if not isinstance(run, Run | Seeds | Tuning | Solution):
         return env, env_args, algo
     if env is None:
         env, env_args = run.source[0], run.source[1] | dict(env_args or {})

@@ -7,6 +7,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from gumption.algorithms.tabular.solved import Solved
 from gumption.api.wiring import Means, Wiring
 from gumption.core.errors import InputError
 from gumption.core.protocols import Agent
@@ -70,7 +71,9 @@ def begin(
     wiring.loop.judge.state.eval_steps = template.steps_played
     wiring.loop.state.seconds = perf_counter() - means.began
     # The starting policy is a candidate too, in case training on makes it worse.
-    wiring.loop.state.check_due = start is not None and record.eval_episodes != 0
+    wiring.loop.state.check_due = (
+        start is not None and record.eval_episodes != 0 and not agent.settles
+    )
 
     folder = out or new_folder(record)
     with folder.locked():
@@ -87,6 +90,8 @@ def carry_on(
 ) -> Ended:
     """The caller holds the folder's lock."""
     stored = folder.read_record()
+    if isinstance(agent, Solved):
+        raise InputError(f"{folder.path} was solved exactly, so there is nothing to carry on.")
     tensors, facts = folder.read_checkpoint()
     done, spent = facts["steps"], facts["loop"]["seconds"]
     record = _with_new_budget(stored, facts, *wishes[:3])

@@ -36,6 +36,8 @@ class Searcher:
         self._trials = folder.read_trials()
         self._study = Study(folder.space, folder.template.record.seed, self._trials)
         self._running: dict[Job, tuple[Trial, float]] = {}
+        self._learning_since: dict[Job, float] = {}
+        self._training_seconds: list[float] = []
         self._rows: dict[tuple[Job, int], list[dict[str, float]]] = defaultdict(list)
 
     def run(self) -> Verdict:
@@ -85,8 +87,10 @@ class Searcher:
         taken = [trial.seconds for trial in self._trials if trial.state == "complete"]
         if not (self._deadline and taken):
             return self._has_time()
-        each, slots = statistics.median(taken), self._pool.slots
-        confirming = math.ceil(2 * self._folder.seeds / slots) * each
+        # The latest have not had to start a process, and a further seed does not compile again.
+        each, slots = statistics.median(taken[-3:]), self._pool.slots
+        again = statistics.median(self._training_seconds or [each]) * 1.3 + 1
+        confirming = math.ceil(2 * self._folder.seeds / slots) * again + max(0, each - again)
         kept_back = min(confirming, MOST_TIME_FOR_CONFIRMING * self._deadline.seconds)
         return self._deadline.left > math.ceil(runs / slots) * each + kept_back
 
@@ -100,6 +104,9 @@ class Searcher:
 
     def _hear(self, job: Job, report: Report) -> bool:
         trial, _ = self._running[job]
+        if report.steps:
+            first = self._learning_since.setdefault(job, report.seconds)
+            self._training_seconds += [report.seconds - first] * (report.steps == report.budget)
         if report.row and report.budget and trial.state == "running":
             part = math.ceil(PARTS * report.steps / report.budget)
             self._rows[job, part].append(report.row)

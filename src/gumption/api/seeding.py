@@ -9,12 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from gumption.api.algorithms import Algo, stored_agent
+from gumption.api.algorithms import Algo, find_algorithm, require_fit, stored_agent
 from gumption.api.environments import stored_recipe
 from gumption.api.jobs import RunJob, Spread, Task, job_bytes, require_disk
 from gumption.api.loading import load
 from gumption.api.results import Seeds
 from gumption.api.running import INEXACT, Wishes, new_folder
+from gumption.api.tabulating import tabulate
 from gumption.api.wiring import Means
 from gumption.core.errors import Diverged, GumptionError, InputError, Stopped
 from gumption.core.signals import deferred_signals
@@ -22,7 +23,7 @@ from gumption.envs.simulator import Simulator
 from gumption.reports.progress import show_total
 from gumption.reports.summary import opening
 from gumption.reports.wording import count, number
-from gumption.run.deadline import Deadline
+from gumption.run.deadline import CLOSING_SECONDS, Deadline
 from gumption.run.folder import RECORD, RunFolder
 from gumption.run.loop import Report
 from gumption.run.pools.base import Cancelled, Job, Pool
@@ -67,11 +68,11 @@ def resume_seeds(
     """A new budget goes to every seed, and a time is shared among them."""
     folder, record = RunFolder(group.path), group.template.record
     agent, recipe = stored_agent(record, algo), stored_recipe(record, folder.path, env, env_args)
-    if wishes.steps and record.steps and wishes.steps < record.steps:
-        raise InputError(f"--steps is each seed's new total, so at least {record.steps:,}.")
     if wishes.stop_at is not None and record.eval_episodes == 0:
         raise InputError("--stop-at needs evaluation, and this run has --eval-episodes 0.")
     with deferred_signals(), folder.locked(), saved_in(folder):
+        if wishes.steps and wishes.steps < (fewest := _steps_asked_or_made(group)):
+            raise InputError(f"--steps is each seed's new total, so it is at least {fewest:,}.")
         with Simulator(recipe, 0, record.single_instance, means.step_timeout) as simulator:
             simulator.expect(record.spec)
             memory, _ = job_bytes(record, agent, simulator, means)
@@ -122,11 +123,12 @@ def run_seeds(
     def next_job() -> RunJob | None:
         if not (waiting and go_on()):
             return None
-        share = _share(deadline, len(waiting), pool)
+        turns = math.ceil(len(waiting) / pool.slots) if deadline else 1
         run, template = waiting.pop()
-        if share:
-            template = template.changed(time=min(share, template.record.time or share))
-        return RunJob(run.path, template, task, _wishes_for(run, template, wishes, bool(share)))
+        if deadline:
+            template = template.changed(time=max(0.01, deadline.left) + CLOSING_SECONDS)
+        own = _wishes_for(run, template, wishes, timed=bool(deadline))
+        return RunJob(run.path, template, task, own, turns)
 
     def hear(job: Job, report: Report) -> bool:
         show(job.path, report)
@@ -146,7 +148,13 @@ def run_seeds(
 
 
 def starting_weights(run: str | None, algorithm: Algo) -> Any:
-    return None if run is None else jax.tree.map(np.array, load(run, algo=algorithm).weights)
+    if run is None:
+        return None
+    if (kind := find_algorithm(algorithm)[1]).predicts:
+        policy = load(run, algo=kind if RunFolder(run).read_record().own_algo else None)
+        require_fit(kind.__name__, kind, policy.spec)
+        return tabulate(policy).astype(np.float32)
+    return jax.tree.map(np.array, load(run, algo=algorithm).weights)
 
 
 @contextlib.contextmanager
@@ -156,6 +164,12 @@ def saved_in(folder: RunFolder) -> Iterator[None]:
         yield
     except Stopped as stopped:
         raise Stopped(stopped.signal_number, folder.path) from None
+
+
+def _steps_asked_or_made(group: SeedsFolder) -> int:
+    begun = [run for run in group.runs.values() if (run.path / RECORD).exists()]
+    each = [run.read_record().steps or run.read_checkpoint()[1]["steps"] for run in begun]
+    return max([group.template.record.steps or 0, *each])
 
 
 def _has_met(run: RunFolder, template: Template) -> bool:
@@ -176,7 +190,7 @@ def _wishes_for(run: RunFolder, template: Template, wishes: Wishes, timed: bool)
 
 
 def _share(deadline: Deadline | None, jobs: int, pool: Pool) -> float | None:
-    """Seconds for each of the jobs that are still to start."""
+    """Seconds for each, should a seed have to begin in a later command."""
     if deadline is None:
         return None
     return round(max(deadline.left, 0.01) / math.ceil(jobs / pool.slots), 2)

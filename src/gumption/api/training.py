@@ -83,7 +83,8 @@ def train(
             if from_ is not None:
                 source = one_run(from_)
                 earlier = str(source.path.resolve()), source.read_record()
-                algo = type(stored_agent(earlier[1], supplied_again(from_, env, None, algo)[2]))
+                if algo is None or not find_algorithm(algo)[1].predicts:
+                    algo = type(stored_agent(earlier[1], supplied_again(from_, env, None, algo)[2]))
                 start = starting_weights(earlier[0], algo)
             request = Request(
                 algorithm=None if algo is None else find_algorithm(algo),

@@ -75,6 +75,10 @@ def tune(
     earlier = SearchFolder.read(folder.path) if folder and (folder.path / SEARCH).exists() else None
     if folder and not earlier:
         folder.require_unused()
+    if earlier and time and request.steps is None:  # which a measured speed once settled
+        stored = earlier.template.record
+        same = request.algorithm or (None if stored.own_algo else find_algorithm(stored.algo))
+        request = replace(request, steps=stored.steps, algorithm=same)
     recipe = new_recipe(env, env_args, options.max_episode_steps(max_episode_steps), folder)
 
     with deferred_signals():

@@ -11,11 +11,11 @@ from gumption.api.algorithms import Algo
 from gumption.api.evaluating import Contestant, PolicyLike, find_contestant, find_venue
 from gumption.api.results import supplied_again
 from gumption.core.errors import require_extra
+from gumption.core.files import drafting
 from gumption.core.signals import deferred_signals
 from gumption.envs.camera import open_camera
 from gumption.envs.recipes import Recipe
 from gumption.reports.wording import count, horizon_note, number
-from gumption.run import storage
 from gumption.run.evaluation import Evaluator, Score
 
 WIDEST = 1280
@@ -70,7 +70,7 @@ def watch(
     recipe, _ = find_venue(
         run, contestant, env, env_args, options.max_episode_steps(max_episode_steps)
     )
-    with storage.drafting(path) as file:
+    with drafting(path) as file:
         filmed = film(
             contestant, recipe, file, path.suffix[1:].lower(), seed, episodes, timeout=timeout
         )

@@ -49,6 +49,8 @@ class Means:
     step_timeout: float | None = None
     progress: bool = False
     on_report: OnReport | None = None
+    turns: int = 1
+    """With a time budget: the runs that share it, one after another, from this one on."""
     placement: Placement = field(default_factory=Placement)
     programs: dict[Any, Any] = field(default_factory=dict)
     """What has been compiled for this environment, which its next seed can use."""
@@ -121,13 +123,27 @@ class Wiring:
                 listeners.append(stack.enter_context(write_events(folder)))
             listeners += [self.means.on_report] if self.means.on_report else []
 
+            begun, sharing = self.loop.collector.iteration, self.means.turns > 1
+
             def tell(report: Report) -> None:
+                nonlocal sharing
+                if sharing and self.loop.collector.iteration > begun:
+                    self._keep_share(folder)
+                    sharing = False
                 for listener in listeners:
                     listener(report)
 
             result = drive(self.loop, folder, self.record.checkpoint_every, tell)
         folder.write_result(result)
         return result
+
+    def _keep_share(self, folder: RunFolder) -> None:
+        """Only once it has compiled, or the first of many seeds would have no time to learn."""
+        assert self.deadline is not None and self.record.time is not None
+        whole = self.deadline.seconds
+        self.deadline.keep_share(self.means.turns)
+        self.record = replace(self.record, time=self.record.time - whole + self.deadline.seconds)
+        folder.write_record(self.record)
 
     def _settle_history(self, folder: RunFolder) -> None:
         """After the folder is made, so that a run which stops here can be resumed."""
@@ -171,6 +187,7 @@ class Wiring:
             episodes=record.eval_episodes,
             limit=simulator.limit,
             compiled=self.lanes is None,
+            keeps_last=self.agent.settles,
             target=record.stop_at,
             deadline=self.deadline,
         )
@@ -193,7 +210,11 @@ class Wiring:
 
 def build_evaluator(simulator: Simulator, agent: Agent | None) -> Evaluator:
     # A user's simulator may be heavy, so it gets no more copies than it trains with.
-    lanes = 20 if simulator.compiled else min(10, agent.num_envs if agent else 1)
+    lanes = (
+        20
+        if simulator.natively_compiled or simulator.has_twin
+        else min(10, agent.num_envs if agent else 1)
+    )
     return Evaluator(simulator.lanes(lanes), simulator.spec)
 
 
@@ -201,6 +222,7 @@ def compiled_form(simulator: Simulator) -> Batched:
     if simulator.compiled is None:
         raise InputError(
             f"{simulator.recipe.name} has no compiled form: only the tasks in `gumption list`, "
-            "without arguments, and subclasses of gumption.CompiledEnv do. Use --backend python."
+            "those with a `P` table and subclasses of gumption.CompiledEnv do. "
+            "Use --backend python."
         )
     return simulator.compiled

@@ -166,6 +166,31 @@ class Tune(Learning, Starting):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Solve(Command):
+    """Work out the exact values and best policy of a known, finite model."""
+
+    env: Annotated[Positional[str], arg(metavar="ENV")]
+    """An environment with a P table, a .csv or .parquet table of transitions, or a maze in .txt."""
+    gamma: Annotated[str | None, arg(metavar="G", help_behavior_hint="")] = None
+    """The discount per step, up to 1. Default: 0.99, or 1 with a horizon."""
+    horizon: Number = None
+    """Episodes have at most this many steps, and the policy counts them."""
+    method: Name = None
+    """policy-iteration or value-iteration. Left out, it follows the model's size."""
+    policy: Annotated[str | None, arg(metavar="POLICY", help_behavior_hint="")] = None
+    """Give the values of a run, `random` or file.py:name, in place of the best."""
+    out: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None
+    """The run folder. Default: a new one under runs/."""
+    env_arg: Pairs = field(default_factory=list)
+    """An argument for the environment, or start=STATE for a table. Repeatable."""
+    algo: Name = None
+    """Your own algorithm again, if --policy is a run of it."""
+
+    def __call__(self) -> Any:
+        return gumption.solve(**self.keywords())
+
+
+@dataclass(frozen=True, kw_only=True)
 class Check(Command):
     """Say what is wrong or risky in an environment, and what `train` would choose."""
 
@@ -191,7 +216,7 @@ class List(Command):
         return gumption.list(self.algo)
 
 
-COMMANDS = (Train, Resume, Eval, Watch, Report, Export, Tune, Check, List)
+COMMANDS = (Train, Resume, Eval, Watch, Report, Export, Tune, Solve, Check, List)
 
 
 def parse(arguments: list[str]) -> Any:

@@ -30,6 +30,12 @@ def mask_field(spec: Spec) -> Field | None:
     return next((field for field in spec.observation.fields if field.path == (MASK_KEY,)), None)
 
 
+def state_fields(spec: Spec) -> list[Field]:
+    """Those that tell one state of a table from another. A mask follows from the state."""
+    fields = spec.observation.fields
+    return [field for field in fields if field is not mask_field(spec) or not spec.masked]
+
+
 def write_features(spec: Spec, batch: Obs, row: int, obs: Any) -> None:
     for field, column in zip(spec.observation.fields, batch.features, strict=True):
         value = field.find(obs) if field.path else obs

@@ -48,8 +48,10 @@ class Channel:
 class Child(Channel):
     """Runs `serve(parent, *arguments)` in `module`."""
 
-    def __init__(self, module: str, *arguments: object) -> None:
+    def __init__(self, module: str, *arguments: object, cores: list[int] | None = None) -> None:
         code = f"import {module}; {module}.serve(*{(os.getpid(), *arguments)})"
+        if cores and hasattr(os, "sched_setaffinity"):  # before any import starts its threads
+            code = f"import os; os.sched_setaffinity(0, {cores}); {code}"
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", code],
             stdin=subprocess.PIPE,

@@ -30,6 +30,13 @@ class Agent(ABC):
     """The settings that a policy's arrays depend on, which `--from` therefore keeps."""
     search: ClassVar[Search] = {}
     """What `tune` varies, besides all that the base classes list."""
+    longer_if_compiled: ClassVar[int] = 1
+    """A factor on its default budget, where steps cost next to nothing."""
+    reads_history: ClassVar[bool] = True
+    settles: ClassVar[bool] = False
+    """Whether its last policy is its best, so that a contest among earlier ones only adds luck."""
+    predicts: ClassVar[bool] = False
+    """Whether it learns another policy's values. It then adopts that policy's table of chances."""
 
     num_envs: int = setting(1, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(1, "Steps in each environment per iteration.", COUNT)
@@ -64,6 +71,10 @@ class Agent(ABC):
     def adopt(self, state: Tree, policy: Tree) -> Tree:
         """A fresh state that starts from an earlier run's policy."""
         raise InputError(f"{type(self).__name__} must define `adopt` to start from a run.")
+
+    def knows_masks(self, policy: Tree) -> bool:
+        """Whether it can do without being told which actions are legal."""
+        return False
 
     def initial_carry(self, spec: Spec, lanes: int) -> Tree:
         """What each lane remembers at the start of an episode."""

@@ -1,5 +1,6 @@
 """Finds the user's own code from `file.py:Name`, and writes such a reference for it."""
 
+import ast
 import hashlib
 import importlib.util
 import inspect
@@ -57,6 +58,19 @@ def source_of(path: Path) -> bytes:
     if path not in _sent and not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     return _sent[path] if path in _sent else path.read_bytes()
+
+
+def digest(source: bytes) -> str:
+    """Comments and layout do not change it."""
+    return hashlib.sha256(ast.dump(ast.parse(source)).encode()).hexdigest()[:16]
+
+
+def code_mark(thing: Any) -> str:
+    """The digest of the file that defines a class or function, if one does."""
+    try:
+        return digest(source_of(Path(inspect.getfile(thing))))
+    except (OSError, TypeError, ValueError, SyntaxError):
+        return ""
 
 
 def pack(thing: Any) -> bytes:

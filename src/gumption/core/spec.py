@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gumption.core.actions import ActionCodec
 from gumption.core.errors import InputError
 from gumption.core.images import Lens
+from gumption.core.model import Labels
 from gumption.core.spaces import Space
 
 
@@ -24,6 +25,7 @@ class Spec:
     action: Space
     masked: bool = False
     atari: Atari | None = None
+    labels: Labels = field(default=Labels(), compare=False)
 
     @cached_property
     def actions(self) -> ActionCodec:
@@ -45,6 +47,7 @@ class Spec:
             "action": self.action.description,
             "masked": self.masked,
             "atari": self.atari and self.atari._asdict(),
+            "labels": [self.labels.states, self.labels.actions],
         }
 
     @classmethod
@@ -58,6 +61,7 @@ class Spec:
             Space("action", stored["action"]),
             stored["masked"],
             Atari(**stored["atari"]) if stored.get("atari") else None,
+            Labels(*stored.get("labels", ())),
         )
 
 
@@ -113,6 +117,11 @@ def require_same_spaces(stored: Spec, found: Spec) -> None:
                 f"The environment's {now.name} space has changed: the run has {then}, and it is "
                 f"now {now}. Use the environment as it was, or train again."
             )
+    if stored.labels != found.labels:
+        raise InputError(
+            "The model's states or actions have other names, or another order, than in this run. "
+            "Use the table as it was, or solve it again."
+        )
     if stored.masked != found.masked:
         raise InputError(
             f"The environment {'now gives' if found.masked else 'no longer gives'} action masks. "

@@ -115,7 +115,7 @@ class Batched:
         if mask is None or not options:
             return Obs(tuple(features))
         require_mask_size(self.spec, jnp.size(mask))
-        return Obs(tuple(features), jnp.asarray(mask).ravel() != 0)
+        return Obs(tuple(features), jnp.asarray(mask).ravel().astype(bool))
 
 
 def _observed_space(env: CompiledEnv) -> Space:

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -13,9 +14,11 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_
 from gymnasium.vector import VectorEnv
 
 from gumption.core.errors import InputError, missing_extra, suggest
+from gumption.core.model import Model
 from gumption.core.protocols import CompiledEnv
 from gumption.core.references import load_from_file, reference_to, split_file_reference
 from gumption.envs import atari
+from gumption.envs.finite import SharedModel, is_table
 
 MINATAR = tuple(
     f"minatar-{game}" for game in ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
@@ -39,7 +42,7 @@ class Recipe:
     @property
     def takes_stored_arguments(self) -> bool:
         """A run folder may choose the arguments of an environment, but not of any function."""
-        if isinstance(self.target, EnvSpec):
+        if isinstance(self.target, EnvSpec | SharedModel):
             return True
         creator = self.creator
         return inspect.isclass(creator) and issubclass(creator, gymnasium.Env | CompiledEnv)
@@ -97,6 +100,8 @@ def find_recipe(
     env: Any, arguments: Mapping[str, Any] | None = None, max_episode_steps: int | None = None
 ) -> Recipe:
     """`env` is an id, `module:Id`, `file.py:Name`, a class, a function or an instance."""
+    if isinstance(env, Model) or is_table(env) or _is_drawing(env):
+        return _of_a_model(env, dict(arguments or {}), max_episode_steps)
     target, reference = _adapted(env), reference_to(env)
     named = env[0] if isinstance(env, tuple) and env else env
     name = getattr(named, "__name__", type(named).__name__)
@@ -111,6 +116,20 @@ def find_recipe(
     elif isinstance(env, gymnasium.Env | VectorEnv):
         name = env.spec.id if isinstance(env.spec, EnvSpec) else type(env.unwrapped).__name__
     return Recipe(name, reference, target, dict(arguments or {}), max_episode_steps)
+
+
+def _is_drawing(env: Any) -> bool:
+    return isinstance(env, str | Path) and str(env).lower().endswith(".txt")
+
+
+def _of_a_model(source: Any, arguments: dict[str, Any], limit: int | None) -> Recipe:
+    if not isinstance(source, str | os.PathLike):
+        return Recipe("model", None, SharedModel(source), arguments, limit)
+    path = Path(source).expanduser().resolve()
+    if not _is_drawing(source):
+        return Recipe(path.name, str(path), SharedModel(path), arguments, limit)
+    maze = replace(gymnasium.spec("gumption/Maze-v0"), kwargs={"file": str(path)})
+    return Recipe(path.name, str(path), maze, arguments, limit)
 
 
 def _look_up(reference: str) -> Any:

@@ -13,10 +13,12 @@ from gumption.core.protocols import CompiledEnv, PythonEnvs
 from gumption.core.spec import Spec, require_same_spaces
 from gumption.envs.atari import Protocol
 from gumption.envs.compiled import Batched, CompiledLanes
+from gumption.envs.finite import ModelEnv, has_model, keeps_to_its_model, masks_of, model_of
 from gumption.envs.lanes import LocalLanes, read_spec
 from gumption.envs.pool import LanePool, StepTimer
 from gumption.envs.recipes import Recipe
 from gumption.envs.twins import twin_of
+from gumption.envs.twins.finite import Finite
 from gumption.envs.vector import VectorEnvs, VectorLanes
 from gumption.envs.watchdog import DEFAULT_SECONDS, Watchdog
 
@@ -38,8 +40,9 @@ class Simulator(contextlib.ExitStack):
         self._single: bool | None = recipe.is_instance or single or None
         self.why_single = "it was given ready-made"
         self._only_lane: PythonEnvs | None = None
-        self.compiled: Batched | None = None
-        """The environment itself if it is compiled, or else its twin if it has one."""
+        self._compiled: Batched | None = None
+        self.has_known_model = False
+        """Whether it is sure to follow a finite model."""
         self.vector: VectorEnvs | None = None
         self.limit: int | None = None
         first = self._watchdog.guard("__init__", 1, recipe)
@@ -54,6 +57,19 @@ class Simulator(contextlib.ExitStack):
             lensed = self.spec.observation.with_lenses(atari=self.spec.atari is not None)
             self.expect(replace(self.spec, observation=lensed))
             on_failure.pop_all()
+
+    @property
+    def has_twin(self) -> bool:
+        return self.has_known_model or (self._compiled is not None and not self.natively_compiled)
+
+    @property
+    def compiled(self) -> Batched | None:
+        """The environment itself if it is compiled, or else a twin of it if there can be one."""
+        if self._compiled is None and not self.vector and has_model(env := self.instance):
+            model = model_of(env)
+            masks = masks_of(env, model) if self.spec.masked else None
+            self._compiled = Batched(Finite(env, model, masks), self.limit)
+        return self._compiled
 
     def expect(self, stored: Spec) -> None:
         """Read observations as a run did. Call it before asking for lanes."""
@@ -108,8 +124,8 @@ class Simulator(contextlib.ExitStack):
     def _open(self, first: Any) -> Spec:
         if isinstance(first, CompiledEnv):
             self.limit = self.recipe.max_episode_steps or first.max_episode_steps
-            self.compiled, self._single = Batched(first, self.limit), False
-            return self.compiled.spec
+            self._compiled, self._single = Batched(first, self.limit), False
+            return self._compiled.spec
         self.enter_context(self._watchdog.watching())
         if isinstance(first, VectorEnv):
             self.vector, self._single = VectorEnvs(first, self._watchdog), True
@@ -117,8 +133,11 @@ class Simulator(contextlib.ExitStack):
             return self.vector.spec
         self.limit, target = _declared_limit(first), self.recipe.target
         if isinstance(target, EnvSpec) and not self.recipe.arguments and (twin := twin_of(target)):
-            self.compiled = Batched(twin, self.limit)
-        return self._watchdog.guard("reset", 1, read_spec, first)
+            self._compiled = Batched(twin, self.limit)
+        self.has_known_model = has_model(first) and keeps_to_its_model(first)
+        spec = self._watchdog.guard("reset", 1, read_spec, first)
+        labelled = isinstance(first.unwrapped, ModelEnv) and has_model(first)
+        return replace(spec, labels=first.unwrapped.model.labels) if labelled else spec
 
     def _take(self) -> Any:
         return self._spares.pop(0) if self._spares else self.recipe()

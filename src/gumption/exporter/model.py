@@ -1,5 +1,6 @@
 """The whole of `Policy.act` as one graph: from raw observations to actions for `env.step`."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ class Hold(NamedTuple):
 
 class Exported:
     def __init__(self, policy: Policy) -> None:
-        self.policy, self.spec = policy, policy.spec
+        self.policy, self.spec = policy.by_numbers(), policy.spec
         carry = jax.tree.map(lambda leaf: leaf[0], policy.decider.initial_carry(1))
         hold, first = None, self.spec.observation.fields[0]
         if policy.repeat > 1:
@@ -69,7 +70,10 @@ class Exported:
             graph.output(name, leaf)
         if self.state.size:
             graph.output("next_state", row)
-        return graph.model(f"Observes {spec.observation}. Acts in {spec.action}.", version)
+        model = graph.model(f"Observes {spec.observation}. Acts in {spec.action}.", version)
+        labels = {"states": spec.labels.states, "actions": spec.labels.actions}
+        onnx.helper.set_model_props(model, {key: json.dumps(x) for key, x in labels.items() if x})
+        return model
 
     def _read(self, raw: list[Array], mask: Array | None, hold: Hold | None) -> Obs:
         spec, features = self.spec, []

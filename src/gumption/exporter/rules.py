@@ -170,16 +170,44 @@ def _pad(graph: Graph, call: Call) -> str:
 
 
 def _rearrange(graph: Graph, call: Call) -> str:
-    """Whatever only picks elements from fixed places: do it to their numbers, and see."""
+    """Whatever only picks elements: do it to their numbers, and see which it picks."""
     operand, *places = call.operands
-    if any(isinstance(place, Value) for place in places):
-        raise NoForm("a look-up at a computed index")
     size = math.prod(operand.shape)
-    picked = call.evaluate(np.arange(size, dtype=np.int32).reshape(operand.shape), *places)
+    fixed = [np.zeros(x.shape, x.dtype) if isinstance(x, Value) else x for x in places]
+    picked = call.evaluate(np.arange(size, dtype=np.int32).reshape(operand.shape), *fixed)
     if ((picked < 0) | (picked >= size)).any():
         raise NoForm("a look-up out of bounds")
-    flat = graph.reshape(graph.batched(operand), [size])
-    return graph.op("Gather", flat, graph.constant(picked), axis=1)
+    numbers = graph.constant(picked)
+    if not any(isinstance(place, Value) for place in places):
+        return graph.op("Gather", graph.reshape(graph.batched(operand), [size]), numbers, axis=1)
+    numbers = graph.op("Add", numbers, _offsets(graph, call))
+    if not isinstance(operand, Value):
+        return graph.op("Gather", graph.constant(operand.ravel()), numbers)
+    flat, numbers = graph.reshape(operand.name, [size]), graph.reshape(numbers, [picked.size])
+    return graph.reshape(graph.op("GatherElements", flat, numbers, axis=1), call.shape)
+
+
+def _offsets(graph: Graph, call: Call) -> str:
+    """How far computed indices move each pick from where indices of zero would."""
+    operand, *places = call.operands
+    room = np.subtract(operand.shape, call.params["slice_sizes"])
+    strides = np.cumprod([1, *operand.shape[:0:-1]])[::-1]
+    if layout := call.params.get("dimension_numbers"):
+        axes, indices = list(layout.start_index_map), graph.batched(places[0])
+        shape = [1 if axis in layout.offset_dims else side for axis, side in enumerate(call.shape)]
+    else:
+        axes, shape = (
+            [i for i, x in enumerate(places) if isinstance(x, Value)],
+            [1] * len(call.shape),
+        )
+        indices = graph.op(
+            "Concat", *(graph.reshape(graph.batched(places[i]), [1]) for i in axes), axis=1
+        )
+    inside = graph.op(
+        "Min", graph.op("Max", indices, graph.constant(0)), graph.constant(room[axes])
+    )
+    moved = graph.op("Mul", inside, graph.constant(strides[axes]))
+    return graph.reshape(graph.op("ReduceSum", moved, graph.integers([-1]), keepdims=1), shape)
 
 
 def _product(graph: Graph, call: Call) -> str:

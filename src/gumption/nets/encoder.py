@@ -43,6 +43,10 @@ class Encoder(eqx.Module):
         scaled = jnp.clip(self.moments.standardise(numbers), -CLIP, CLIP)
         return jnp.concatenate([scaled, *one_hots], axis=-1)
 
+    def unscaled(self, obs: Obs) -> Float[Array, "*batch width"]:
+        numbers, one_hots = self._split(obs)
+        return jnp.concatenate([numbers, *one_hots], axis=-1)
+
     def _split(self, obs: Obs) -> tuple[Array, list[Array]]:
         first = obs.features[0]
         batch = first.shape[: first.ndim - len(self.space.fields[0].shape)]

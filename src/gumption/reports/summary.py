@@ -113,6 +113,11 @@ def closing_of_seeds(
         lines.append(f"Random  {number(sum(random) / len(random))}")
     if 1 < len(scores) < FEWEST_FOR_BOOTSTRAP:
         lines.append(f"With under {FEWEST_FOR_BOOTSTRAP} seeds, that interval is too narrow.")
+    fewest, *_, most = sorted(2 * [result.steps for result in results.values()])
+    if record.time and record.stop_at is None and most > 2 * fewest:
+        lines.append(
+            f"The seeds made from {fewest:,} to {most:,} steps. Give --steps to make them alike."
+        )
     for fault, holds in (
         (
             "had no time left to be scored",

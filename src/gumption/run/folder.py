@@ -13,6 +13,8 @@ import filelock
 import tomli_w
 
 from gumption.core.errors import InputError
+from gumption.core.files import cannot_write
+from gumption.core.model import Labels, Model
 from gumption.core.records import Tree
 from gumption.core.spec import Spec
 from gumption.run import storage
@@ -22,7 +24,7 @@ from gumption.run.shelf import Shelf
 from gumption.run.trees import Tensors, to_tensors
 
 RECORD, SETTINGS, METRICS, RESULT = "run.json", "settings.toml", "metrics.jsonl", "result.json"
-EVENTS = "tensorboard"
+EVENTS, MODEL, PICTURE = "tensorboard", "model.safetensors", "values.png"
 CHECKPOINT, BLOCKS, LOCK = "checkpoint.safetensors", "replay", ".gumption.lock"
 SAMPLE, SEEDS, SEARCH = "episode.safetensors", "seeds.json", "search.json"
 POLICIES = {"best": "policy.safetensors", "last": "last.safetensors"}
@@ -54,6 +56,8 @@ class Record:
     spec: Spec
     env_mark: str = ""
     """Tells apart environments that have the same name and arguments."""
+    algo_mark: str = ""
+    """The same for the user's own algorithms."""
     devices: int = 1
     """On each host."""
     hosts: int = 1
@@ -83,7 +87,17 @@ class RunFolder:
             )
         # The record is written last, so a start that was killed leaves a lock and no log.
         abandoned = (self.path / LOCK).exists() and not (self.path / METRICS).exists()
-        for name in (SETTINGS, METRICS, RESULT, SAMPLE, CHECKPOINT, BLOCKS, *POLICIES.values()):
+        for name in (
+            SETTINGS,
+            METRICS,
+            RESULT,
+            SAMPLE,
+            MODEL,
+            PICTURE,
+            CHECKPOINT,
+            BLOCKS,
+            *POLICIES.values(),
+        ):
             if (self.path / name).exists() and not abandoned:
                 raise InputError(f"{self.path} already has a {name}. Give --out another folder.")
 
@@ -173,7 +187,7 @@ class RunFolder:
             with (self.path / METRICS).open("a", encoding="utf-8") as file:
                 file.write(json.dumps(row) + "\n")
         except OSError as error:
-            raise storage.cannot_write(self.path / METRICS, error) from None
+            raise cannot_write(self.path / METRICS, error) from None
 
     def read_log(self) -> list[dict[str, Any]]:
         """A last line that is still being written, or that a kill has cut short, is left out."""
@@ -183,6 +197,17 @@ class RunFolder:
             return [json.loads(line) for line in lines if line.strip()]
         except (OSError, ValueError) as error:
             raise storage.damaged(log, error) from None
+
+    def write_model(self, model: Model) -> None:
+        arrays = {name: getattr(model, name) for name in Model.ARRAYS}
+        storage.write_tensors(self.path / MODEL, arrays, {"grid": model.grid})
+
+    def read_model(self, labels: Labels) -> Model | None:
+        """One that came as arrays, and so has no other home."""
+        if not (self.path / MODEL).exists():
+            return None
+        arrays, facts = storage.read_tensors(self.path / MODEL)
+        return Model(**arrays, labels=labels, grid=facts["grid"] and tuple(facts["grid"]))
 
     def write_sample(self, sample: Sample) -> None:
         storage.write_tensors(self.path / SAMPLE, sample._asdict(), {})

@@ -8,6 +8,8 @@ import json
 import os
 import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -17,11 +19,12 @@ import numpy as np
 import safetensors.numpy
 from jax.experimental.multihost_utils import process_allgather
 
-from gumption.core.errors import GumptionError, InputError, LaneFault
+from gumption.core.errors import GumptionError, InputError, LaneFault, Stopped
 from gumption.core.signals import pending_signal
 from gumption.run.trees import Tensors
 
 SMALLEST_PARCEL, LARGEST_PARCEL = 1 << 12, 1 << 24
+SECONDS_TO_JOIN = 300
 
 
 class Message(NamedTuple):
@@ -42,16 +45,7 @@ class Hosts:
         self.count, self.rank, self.lost = count, rank, False
         if not jax.distributed.is_initialized():
             jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM
-            try:
-                jax.distributed.initialize(
-                    coordinator,
-                    count,
-                    rank,
-                    cluster_detection_method="deactivate",
-                    coordinator_bind_address=coordinator,
-                )
-            except RuntimeError as error:
-                raise InputError(f"Cannot join the other hosts at {coordinator}: {error}") from None
+            _join(coordinator, count, rank)
 
     def exchange(self, facts: dict[str, Any], tensors: Tensors | None = None) -> list[Message]:
         """Every host calls it, and gets every host's message. Nothing is pickled."""
@@ -83,7 +77,7 @@ class Hosts:
             yield
         except Exception as error:
             self.lost = True
-            atexit.register(_leave_alone)
+            atexit.register(_leave_alone, 1)
             if any(word in str(error).lower() for word in ("gloo", "nccl")):
                 raise HostLost from None
             raise
@@ -102,10 +96,47 @@ def failure_from(failure: dict[str, Any], prefix: str) -> GumptionError:
     return (InputError if failure["input"] else GumptionError)(prefix + failure["text"])
 
 
-def _leave_alone() -> None:
+def _join(coordinator: str, count: int, rank: int) -> None:
+    """On another thread, since JAX's wait is deaf to signals and ends by aborting the process."""
+    failures: list[Exception] = []
+
+    def initialize() -> None:
+        try:
+            jax.distributed.initialize(
+                coordinator,
+                count,
+                rank,
+                cluster_detection_method="deactivate",
+                initialization_timeout=2 * SECONDS_TO_JOIN,
+                coordinator_bind_address=coordinator,
+            )
+        except (RuntimeError, ValueError) as error:
+            failures.append(error)
+
+    joining, deadline = (
+        threading.Thread(target=initialize, daemon=True),
+        time.monotonic() + SECONDS_TO_JOIN,
+    )
+    joining.start()
+    while joining.is_alive():
+        if number := pending_signal():
+            atexit.register(_leave_alone, 128 + number)
+            raise Stopped(number)
+        if time.monotonic() > deadline:
+            atexit.register(_leave_alone, 2)
+            raise InputError(
+                f"Not all {count} hosts came to {coordinator} within {SECONDS_TO_JOIN} s. Start "
+                "the command on each, with its own --host."
+            )
+        joining.join(0.1)
+    if failures:
+        raise InputError(f"Cannot join the other hosts at {coordinator}: {failures[0]}")
+
+
+def _leave_alone(status: int) -> None:
     """Or JAX would wait minutes for the others to say goodbye."""
     sys.stdout.flush()
-    os._exit(1)
+    os._exit(status)
 
 
 def _gather(content: bytes) -> list[bytes]:

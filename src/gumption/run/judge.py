@@ -55,6 +55,7 @@ class JudgeRules:
     limit: int | None = None
     """The environment's own time limit."""
     compiled: bool = False
+    keeps_last: bool = False
     target: float | None = None
     deadline: Deadline | None = None
 
@@ -78,6 +79,8 @@ class Judge:
     def is_due(self, steps: int, budget: float, training_return: float | None) -> bool:
         state, target = self.state, self.rules.target
         if self.evaluator is None or steps == state.checked_at:
+            return False
+        if self.rules.keeps_last and target is None:
             return False
         if steps >= budget:  # with no rival and no target, the last policy needs no contest
             return self.best is not None or target is not None

@@ -75,4 +75,8 @@ class RulePlayer:
     def decide(self, lanes: np.ndarray, obs: Obs) -> list[Any]:
         (seen,) = self._envs.observations([0])
         mask = {"mask": None if obs.legal is None else obs.legal[0].copy()}
-        return [self._spec.actions.tidy(self._rule(seen, **mask if self._wants_mask else {}))]
+        labels = self._spec.labels
+        action = self._rule(
+            labels.state(seen) if labels.states else seen, **mask if self._wants_mask else {}
+        )
+        return [self._spec.actions.tidy(labels.action_number(action))]

@@ -1,7 +1,7 @@
 """A trained policy, as a user holds it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from gumption.core.batches import rows_of
 from gumption.core.errors import InputError
 from gumption.core.images import without_flicker
+from gumption.core.model import Labels
 from gumption.core.observations import (
     empty_obs,
     first_not_finite,
@@ -54,8 +55,13 @@ class Policy:
         self.repeat = spec.atari.repeat if spec.atari else 1
         """Steps for which a decision is held, where a game shows frames that training skipped."""
         self._decide = [self.decider.bind(self.weights, explore) for explore in (False, True)]
-        self._remembers = self.repeat > 1 or bool(jax.tree.leaves(self.decider.initial_carry(1)))
+        self.remembers = self.repeat > 1 or bool(jax.tree.leaves(self.decider.initial_carry(1)))
+        self._needs_mask = spec.masked and not (mask_field(spec) or agent.knows_masks(weights))
         self.reset(seed=0)
+
+    def by_numbers(self) -> "Policy":
+        """The same policy, for states and actions as numbers in place of their labels."""
+        return Policy(self.agent, replace(self.spec, labels=Labels()), self.weights, self.horizon)
 
     def reset(self, seed: int | None = None, rows: Any = None) -> None:
         """Call at the start of an episode. A seed makes exploring actions repeatable.
@@ -66,7 +72,7 @@ class Policy:
             self._seed, self._decisions = seed % 2**32, 0
         if rows is None:
             self._lanes: _Lanes | None = None
-        elif (lanes := self._lanes) and self._remembers:
+        elif (lanes := self._lanes) and self.remembers:
             flags = np.asarray(rows)
             if flags.dtype != bool or flags.shape != (lanes.count,):
                 raise InputError(f"rows must be {lanes.count} booleans, one for each observation.")
@@ -75,7 +81,7 @@ class Policy:
 
     def act(self, obs: Any, mask: Any = None, explore: bool = False) -> Any:
         """The best action or, with `explore`, one drawn as at the end of training."""
-        if mask is None and self.spec.masked and not mask_field(self.spec):
+        if mask is None and self._needs_mask:
             raise InputError(
                 "This policy was trained with action masks, and knows nothing of illegal "
                 "actions. Call act(obs, mask=...) with the environment's current mask."
@@ -87,6 +93,9 @@ class Policy:
         else:
             action = self._hold(lanes, rows, masks, explore)
         self._lanes = lanes
+        if (labels := self.spec.labels).actions:
+            named = list(map(labels.action, action.choices[:, 0].tolist()))
+            return named if batched else named[0]
         return (
             self.spec.action.assemble(codec.typed(action)) if batched else codec.decode(action)[0]
         )
@@ -145,6 +154,12 @@ class Policy:
         return query
 
     def _rows(self, obs: Any, mask: Any) -> tuple[list[Any], list[Any], bool]:
+        if (labels := self.spec.labels).states:
+            obs = (
+                np.array(list(map(labels.state_number, obs)), int)
+                if np.ndim(obs)
+                else labels.state_number(np.asarray(obs).item())
+            )
         if (rows := rows_of(self.spec.observation, obs)) is None:
             return [obs], [mask], False
         if mask is not None and np.shape(mask)[:1] != (len(rows),):
@@ -154,7 +169,7 @@ class Policy:
     def _lanes_for(self, count: int) -> _Lanes:
         if self._lanes and self._lanes.count == count:
             return self._lanes
-        if self._lanes and self._remembers:
+        if self._lanes and self.remembers:
             raise InputError(
                 f"This policy is remembering {self._lanes.count} episodes, and was given {count}. "
                 "Keep each in its own row, or call reset() first."
@@ -168,7 +183,9 @@ class Policy:
     def _read(self, rows: list[Any], masks: list[Any]) -> Obs:
         spec, batch = self.spec, empty_obs(self.spec, _padded(len(rows)))
         holder = mask_field(spec) if spec.masked else None
-        if batch.legal is None and masks and masks[0] is not None:
+        if not holder and masks and masks[0] is None:
+            batch = batch._replace(legal=None)
+        elif batch.legal is None and masks:
             batch = batch._replace(
                 legal=np.ones((_padded(len(rows)), sum(spec.actions.options)), bool)
             )

@@ -22,6 +22,13 @@ class Result:
     random_score: Score | None
 
     @classmethod
+    def of_no_training(cls, horizon: int) -> "Result":
+        counts = dict.fromkeys(("steps", "updates", "eval_steps", "policy_steps"), 0)
+        return cls(
+            **counts, horizon=horizon, solved=False, improving=False, score=None, random_score=None
+        )
+
+    @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Result":
         for key in ("score", "random_score"):
             stored = stored | {key: stored[key] and Score(**stored[key])}

@@ -1,18 +1,17 @@
 """Files that are whole or absent, never half written, and that are checked when read."""
 
-import contextlib
 import json
-import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from gumption.core.errors import GumptionError, InputError
+from gumption.core.errors import InputError
+from gumption.core.files import cannot_write, drafting
 from gumption.run.trees import Tensors
 
 FORMAT = 1
@@ -24,25 +23,6 @@ def make_folder(path: Path) -> None:
         path.mkdir(exist_ok=True)
     except OSError as error:
         raise cannot_write(path, error) from None
-
-
-@contextlib.contextmanager
-def drafting(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        draft.unlink(missing_ok=True)
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        if error.errno is None or error.filename not in (None, str(draft)):
-            raise  # from whatever was supplying the content
-        raise cannot_write(path, error) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -104,13 +84,6 @@ def read_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
 def damaged(path: Path, cause: object) -> InputError:
     state = f"is damaged ({cause})" if path.exists() else "is missing"
     return InputError(f"{path} {state}. Restore it from a copy, or train again in a new folder.")
-
-
-def cannot_write(path: Path, error: OSError) -> GumptionError:
-    return GumptionError(
-        f"Could not write {path}: {error.strerror}. What was saved before is intact: "
-        "put that right, then resume."
-    )
 
 
 def _require_known_format(path: Path, version: int) -> None:

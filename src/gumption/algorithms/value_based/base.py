@@ -1,19 +1,16 @@
-"""What the value-based methods share: one Discrete action, and ε-greedy exploration."""
+"""What the value-based methods share: a network of action values, played ε-greedily."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from gumption.algorithms.choosing import EpsilonChooser
 from gumption.algorithms.scales import Scales
-from gumption.core.protocols import Agent
 from gumption.core.records import Action, Clock, Obs, Tree
-from gumption.core.search import Around, Search
-from gumption.core.settings import RATE, UNIT, setting
-from gumption.core.spec import Spec
 from gumption.nets.mlp import MLP
 from gumption.nets.torso import Torso
 from gumption.ops.distributions import only_legal
@@ -30,26 +27,9 @@ class Policy(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GreedyAgent(Agent):
-    accepts: ClassVar[str] = "one Discrete action, and masks"
-    search: ClassVar[Search] = {"explore_share": Around(3), "final_epsilon": Around(5)}
-
-    first_epsilon: float = setting(1.0, "Share of random actions at the start.", UNIT)
-    final_epsilon: float = setting(0.03, "Share of random actions after exploring.", UNIT)
-    explore_share: float = setting(0.2, "Share of the budget over which ε falls.", RATE)
-
-    @classmethod
-    def refusal(cls, spec: Spec) -> str | None:
-        if len(spec.actions.options) != 1 or spec.actions.continuous:
-            return "needs a single Discrete action"
-        return None
-
+class GreedyAgent(EpsilonChooser):
     @abstractmethod
     def action_values(self, head: MLP, features: Array) -> Float[Array, "*batch action"]: ...
-
-    def epsilon(self, clock: Clock) -> Array:
-        fallen = jnp.minimum(clock.progress / self.explore_share, 1)
-        return self.first_epsilon + fallen * (self.final_epsilon - self.first_epsilon)
 
     def act(
         self, policy: Policy, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool

@@ -30,13 +30,14 @@ def diagnose(entry: Entry) -> list[Finding]:
 def no_reward(entry: Entry) -> Finding | None:
     rewards = np.concatenate([entry.series(f"{end}_reward")[1] for end in ("lowest", "highest")])
     lengths = entry.series("length")[1]
-    if not rewards.size or np.ptp(rewards) or (rewards[0] and lengths.size and np.ptp(lengths)):
+    alike = len(rewards) >= 2 * FEWEST_ROWS and not (lengths.size and np.ptp(lengths))
+    if not rewards.size or np.ptp(rewards) or (rewards[0] and not alike):
         return None
     evidence = f"All {count(int(entry.log['steps'][-1]), 'step')} paid exactly {rewards[0]:g}"
     return Finding(
         "No reward was ever seen",
-        f"{evidence}{', and no episode ended early' if rewards[0] else ''}, so nothing told good "
-        "actions from bad.",
+        f"{evidence}{', and episodes were always as long' if rewards[0] else ''}, so nothing "
+        "told good actions from bad.",
         "Check that the reward can be reached. Pay for progress towards the goal, or begin some "
         "episodes nearer to it.",
     )

@@ -1,6 +1,7 @@
 """Sorts runs by environment and then by method, and compares the methods."""
 
 import json
+import os
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -25,7 +26,8 @@ class Method:
     @cached_property
     def seeds(self) -> list[Entry]:
         """One run for each, since the same seed again is no new evidence."""
-        by_seed = {entry.record.seed: entry for entry in reversed(self.entries)}
+        scored_first = sorted(self.entries, key=lambda entry: entry.score is None)
+        by_seed = {entry.record.seed: entry for entry in reversed(scored_first)}
         return [by_seed[seed] for seed in sorted(by_seed)]
 
     @cached_property
@@ -127,7 +129,8 @@ def _choices(entry: Entry) -> dict[str, str]:
         "--time": shared.time,
     }
     chosen |= {"--stop-at": record.stop_at, "--backend": record.backend}
-    chosen |= {"--from": record.started_from and Path(str(record.started_from)).name}
+    chosen |= {"--from": record.started_from and os.path.relpath(str(record.started_from))}
+    chosen |= {"its code": record.algo_mark or None}
     chosen |= record.settings | {"history": shared.settings.get("history")}
     typed = {
         key: value if isinstance(value, str) else as_typed(value) for key, value in chosen.items()

@@ -102,7 +102,8 @@ def _is_run(path: Path) -> bool:
 def _folders_in(path: Path, depth: int) -> list[Path]:
     folders = sorted(each for each in path.iterdir() if each.is_dir() and each.name[0] != ".")
     if (path / SEARCH).exists():  # one seed of a trial says little beside those that confirm
-        return [each for each in folders if each.name.startswith("confirm-")] or folders
+        confirmed = {result.parents[1] for result in path.glob(f"confirm-*/*/{RESULT}")}
+        return sorted(confirmed) or [each for each in folders if (each / RECORD).exists()]
     return [each for each in folders if _leads_to_a_run(each, depth + 1)]
 
 

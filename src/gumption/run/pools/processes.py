@@ -30,7 +30,9 @@ class Processes(Pool):
     def start(self, job: Job) -> None:
         slot = next(slot for slot in range(self.slots) if slot not in self._jobs)
         if slot not in self._children:
-            self._children[slot] = Child("gumption.run.pools.serving", slot, self._cores[slot])
+            self._children[slot] = Child(
+                "gumption.run.pools.serving", slot, cores=self._cores[slot]
+            )
         self._children[slot].send(pack(job))
         self._jobs[slot] = job
 

@@ -1,0 +1,1 @@
+"""Methods for choices whose reward comes at once, and that change nothing afterwards."""

@@ -1,0 +1,1 @@
+"""Methods that keep a number for every state, or for every action in every state."""

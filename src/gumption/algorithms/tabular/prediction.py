@@ -1,0 +1,126 @@
+"""Temporal-difference prediction (Sutton, 1988): the state values of a policy that stays as it is.
+
+The policy is random play, or the one that a run starts from. The three methods differ only in how
+many real rewards come before the table stands in for the rest.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from gumption.algorithms.choosing import as_action
+from gumption.algorithms.tabular.base import TableAgent
+from gumption.algorithms.tabular.table import Means, States, count_states
+from gumption.core.records import Action, Clock, Metrics, Obs, Rollout, Transition, Tree
+from gumption.core.settings import (
+    COUNT,
+    LANES,
+    UNIT,
+    Range,
+    changed,
+    setting,
+)
+from gumption.core.spec import Problem, Spec
+from gumption.ops.distributions import pick
+from gumption.ops.returns import lambda_returns, n_step_returns
+
+
+class Policy(NamedTuple):
+    states: States
+    chances: Float[Array, "state action"]
+    values: Float[Array, " state"]
+
+
+class State(NamedTuple):
+    states: States
+    chances: Float[Array, "state action"]
+    values: Means
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD0(TableAgent):
+    """TD(0): predicts a fixed policy's returns, from one reward at a time."""
+
+    predicts: ClassVar[bool] = True
+    longer_if_compiled: ClassVar[int] = 10
+
+    num_envs: int = setting(16, "Environments stepped side by side.", LANES)
+    rollout_steps: int = setting(16, "Steps in each environment per update.", COUNT)
+    gamma: float = setting(0.99, "Discount per step.", UNIT)
+    learning_rate: float = setting(0.05, "The share of a value that a target takes.", UNIT)
+    anneal: bool = setting(True, "Lower the learning rate to zero over the budget.")
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        lanes, length = problem.rollout_shape(cls.num_envs, cls.rollout_steps, iterations=4000)
+        return {"num_envs": lanes, "rollout_steps": length}
+
+    def targets(self, steps: Transition, next_values: Array) -> Array:
+        return steps.reward + self.gamma * jnp.where(steps.terminated, 0.0, next_values)
+
+    def init(self, spec: Spec, key: Array) -> State:
+        shape = count_states(spec), spec.actions.options[0]
+        return State(States.of(spec), jnp.ones(shape), Means.of(jnp.zeros(shape[0])))
+
+    def policy(self, state: State) -> Policy:
+        return Policy(state.states, state.chances, state.values.values)
+
+    def adopt(self, state: State, policy: Array) -> State:
+        return state._replace(chances=policy)
+
+    def act(
+        self, policy: Policy, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
+    ) -> tuple[Tree, Action, Tree]:
+        logits = jnp.log(self.probabilities(policy, carry, obs))
+        return carry, as_action(jax.random.categorical(key, logits)), ()
+
+    def probabilities(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
+        chances, legal = policy.chances[policy.states(obs)], policy.states.legal(obs)
+        chances = chances if legal is None else legal * (chances + 1e-20)
+        return chances / chances.sum(-1, keepdims=True)
+
+    def value(self, policy: Policy, carry: Tree, obs: Obs) -> Array:
+        return policy.values[policy.states(obs)]
+
+    def learn(
+        self, state: State, rollout: Rollout, key: Array, clock: Clock
+    ) -> tuple[State, Metrics]:
+        steps, rate = rollout.steps, clock.falling(self.learning_rate, self.anneal)
+        targets = self.targets(steps, self.value(self.policy(state), (), steps.next_obs))
+        values = state.values.towards(state.states(steps.obs), targets, rate)
+        return State(state.states.observe(steps.obs), state.chances, values), {
+            "value": targets.mean()
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class NStepTD(TD0):
+    """n-step TD: predicts from several rewards, or as many as the rollout has left."""
+
+    rollout_steps: int = changed(TD0, "rollout_steps", 64)
+    learning_rate: float = changed(TD0, "learning_rate", 0.02)
+    n_steps: int = setting(4, "Rewards summed before bootstrapping.", Range(1, 100))
+
+    def targets(self, steps: Transition, next_values: Array) -> Array:
+        length = len(steps.reward)
+        ahead = jnp.minimum(jnp.arange(length)[:, None] + jnp.arange(self.n_steps), length - 1)
+        columns = steps.reward, steps.terminated, steps.truncated.at[-1].set(True), next_values
+        rewards, terminated, cut, values = (column[ahead].swapaxes(1, 2) for column in columns)
+        reward, discount, last = n_step_returns(rewards, terminated, cut, self.gamma)
+        return reward + discount * pick(values, last)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TDLambda(TD0):
+    """TD(λ): predicts from a mix of all n-step returns. With λ = 1 it is Monte Carlo."""
+
+    rollout_steps: int = changed(TD0, "rollout_steps", 64)
+    learning_rate: float = changed(TD0, "learning_rate", 0.02)
+    lam: float = setting(0.8, "Trust in sampled rewards over the table (λ).", UNIT)
+
+    def targets(self, steps: Transition, next_values: Array) -> Array:
+        ends = steps.terminated, steps.ended
+        return lambda_returns(steps.reward, next_values, *ends, self.gamma, self.lam)

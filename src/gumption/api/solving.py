@@ -1,0 +1,210 @@
+"""`solve`: the exact values and policy of a known, finite model."""
+
+import importlib.util
+import os
+from collections.abc import Mapping
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from gumption.algorithms.tabular.solved import Policy, Solved
+from gumption.algorithms.tabular.table import States
+from gumption.api import options
+from gumption.api.algorithms import Algo
+from gumption.api.environments import new_recipe
+from gumption.api.evaluating import PolicyLike
+from gumption.api.planning import Request, new_record
+from gumption.api.results import Solution
+from gumption.api.running import new_folder
+from gumption.api.tabulating import chances_of
+from gumption.core.clock import call_began
+from gumption.core.errors import InputError
+from gumption.core.model import Model
+from gumption.core.settings import read_settings
+from gumption.core.signals import deferred_signals
+from gumption.envs.finite import SharedModel, has_model, keeps_to_its_model, masks_of, model_of
+from gumption.envs.simulator import Simulator
+from gumption.exact import discounted, episodic
+from gumption.exact.bellman import Answer, Equations
+from gumption.exact.horizon import backward_induction
+from gumption.reports import grid
+from gumption.run import storage
+from gumption.run.compilation import configure_jax
+from gumption.run.folder import PICTURE, Record, RunFolder
+from gumption.run.judge import SHORTEST_HORIZON
+from gumption.run.result import Result
+from gumption.run.survey import survey
+
+MOST_STATES_FOR_POLICY_ITERATION = 5000
+MOST_VALUES = 100_000_000
+"""Of actions, over all the steps of a horizon."""
+STEPS_TO_VERIFY = 2000
+
+
+def solve(
+    env: Any,
+    *,
+    gamma: float | None = None,
+    horizon: int | None = None,
+    method: str | None = None,
+    policy: PolicyLike | np.ndarray | None = None,
+    out: str | os.PathLike[str] | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    algo: Algo | None = None,
+) -> Solution:
+    """The best policy and its values or, given a `policy`, that one's values.
+
+    `env` is an environment with a `P` table, a table of transitions, a `Model`, or a pair of
+    arrays for `Model.from_arrays`. `gamma` is 0.99 unless given, or 1 with a `horizon`.
+    """
+    began, horizon = call_began(), options.horizon(horizon)
+    settings = _read_settings(gamma, horizon, method, evaluates=policy is not None)
+    folder = None if out is None else RunFolder(out)
+    if folder:
+        folder.require_unused()
+    is_arrays = isinstance(env, tuple) and len(env) == 2 and not hasattr(env[0], "step")
+    env = Model.from_arrays(*env) if is_arrays else env
+    recipe = new_recipe(env, env_args, horizon, folder)
+    configure_jax()
+
+    with deferred_signals():
+        with Simulator(recipe, workers=0) as simulator:
+            model, legal = _read_model(simulator)
+            if (horizon or 1) * legal.size > MOST_VALUES:
+                raise InputError(f"That horizon needs over {MOST_VALUES:,} values. Shorten it.")
+            chances = None if policy is None else chances_of(policy, simulator.spec, legal, algo)
+            few = model.states <= MOST_STATES_FOR_POLICY_ITERATION and not horizon
+            settings.setdefault("method", "policy-iteration" if few else "value-iteration")
+            agent = Solved(
+                **settings, random=chances is not None and bool(chances.max(1).min() < 1)
+            )
+            record = new_record(Request(), simulator, "python", "solved", agent)
+            limit = simulator.limit or max(SHORTEST_HORIZON, model.states)
+        states = States(record.spec, legal if record.spec.masked else None, np.False_)
+        answer, weights = _work_out(model, legal, agent, chances, states)
+        folder = folder or new_folder(record)
+        keeps_model = isinstance(recipe.target, SharedModel) and record.env_reference is None
+        _save(folder, record, weights, model, limit, keeps_model)
+    return Solution(
+        path=folder.path,
+        record=record,
+        model=model,
+        values_by_step=answer.values.reshape(-1, model.states),
+        choices_by_step=weights.choices,
+        iterations=answer.iterations,
+        picture=picture if (picture := folder.path / PICTURE).exists() else None,
+        seconds=perf_counter() - began,
+        source=(env, recipe.arguments),
+    )
+
+
+def _read_settings(
+    gamma: Any, horizon: int | None, method: str | None, evaluates: bool
+) -> dict[str, Any]:
+    given = {"gamma": (1 if horizon else 0.99) if gamma is None else gamma, "horizon": horizon or 0}
+    if method or evaluates:
+        given["method"] = str(method or "policy-evaluation").replace("_", "-")
+    settings = read_settings(Solved, "solve", given)
+    if (settings.get("method") == "policy-evaluation") != evaluates:
+        raise InputError(
+            f"--policy asks for a policy's values, and {method} finds the best. Drop one."
+            if evaluates
+            else "Say which policy to evaluate: --policy random, a run, or file.py:name."
+        )
+    return settings
+
+
+def _save(
+    folder: RunFolder, record: Record, weights: Policy, model: Model, limit: int, keeps_model: bool
+) -> None:
+    with folder.locked():
+        folder.require_unused()
+        for which in ("best", "last"):
+            folder.write_policy(which, weights, {"horizon": limit, "history": 0, "steps": 0})
+        if keeps_model:
+            folder.write_model(model)
+        if model.grid and importlib.util.find_spec("matplotlib"):
+            choices = weights.choices[0] if weights.chances is None else None
+            storage.write_bytes(
+                folder.path / PICTURE, grid.picture(model, weights.values[0], choices)
+            )
+        folder.write_result(Result.of_no_training(limit))
+        folder.write_record(record)
+
+
+def _read_model(simulator: Simulator) -> tuple[Model, np.ndarray]:
+    """And the actions that are legal in each state."""
+    env, spec = simulator.instance, simulator.spec
+    if not has_model(env):
+        raise InputError(
+            f"{simulator.recipe.name} has no known model. solve needs Discrete observations and "
+            "actions and a `P` table, or a table of transitions. Use `gumption train` instead."
+        )
+    model = model_of(env)
+    legal = model.allowed & (
+        masks_of(env, model) | model.terminal[:, None] if spec.masked else True
+    )
+    if not keeps_to_its_model(env):
+        steps = survey(simulator.first_lane(), spec, 0, STEPS_TO_VERIFY, 5).steps
+        first = int(env.observation_space.start)
+        pairs = (steps.obs.features[0] - first) * model.actions + steps.action.choices[:, 0]
+        seen = pairs, steps.next_obs.features[0] - first, steps.terminated, steps.reward
+        _require_agreement(model, *seen)
+    return model, legal
+
+
+def _require_agreement(
+    model: Model, pairs: np.ndarray, reached: np.ndarray, ended: np.ndarray, rewards: np.ndarray
+) -> None:
+    """`P` may hold the mean of a noisy reward, so rewards count only if none was seen to vary."""
+    outcomes = np.column_stack([pairs, reached])
+    distinct = [len(np.unique(x, axis=0)) for x in (outcomes, np.column_stack([outcomes, rewards]))]
+    for pair in np.unique(pairs):
+        rows, tries = slice(*model.starts[pair : pair + 2]), pairs == pair
+        for state in np.unique(reached[tries]):
+            listed, met = model.next_state[rows] == state, tries & (reached == state)
+            paid, promised = rewards[met], model.reward[rows][listed]
+            means = [*promised, model.probability[rows] @ model.reward[rows]]
+            mispaid = distinct[0] == distinct[1] and len(paid) >= 5
+            mispaid = mispaid and not np.isclose(paid[0], means, 1e-4).any()
+            cut_short = ended[met].any() and not model.ends[rows][listed].any()
+            if not listed.any() or mispaid or cut_short:
+                raise InputError(
+                    f"The environment does not keep to its `P` table: {model.name(pair)} led to "
+                    f"state {model.labels.state(state)!r} with a reward of {paid[0]:g}"
+                    f"{' and an end' * int(ended[met].any())}. Make the two agree."
+                )
+
+
+def _work_out(
+    model: Model, legal: np.ndarray, agent: Solved, chances: np.ndarray | None, states: States
+) -> tuple[Answer, Policy]:
+    equations = Equations.of(model, agent.gamma)
+    equations.reward[~legal] = -np.inf
+    asked = equations if chances is None else equations.following(chances)
+    kind = episodic if agent.gamma == 1 else discounted
+    if agent.horizon:
+        answer = backward_induction(asked, agent.horizon)
+    elif agent.method == "value-iteration":
+        answer = kind.value_iteration(asked)
+    else:
+        answer = kind.policy_iteration(asked)
+    return answer, _as_policy(equations, agent, answer, chances, states)
+
+
+def _as_policy(
+    equations: Equations, agent: Solved, answer: Answer, chances: np.ndarray | None, states: States
+) -> Policy:
+    values = answer.values.reshape(-1, equations.states)
+    choices = answer.choices if chances is None else np.resize(chances.argmax(1), values.shape)
+    later = [*values[1:], 0 * values[0]] if agent.horizon else values
+    q = np.array([equations.backup(each).astype(np.float32) for each in later])
+    drawn = chances.astype(np.float32) if agent.random and chances is not None else None
+    tables: Any = (
+        values.astype(np.float32),
+        q,
+        choices.reshape(values.shape).astype(np.int32),
+        drawn,
+    )
+    return Policy(states, *tables)

@@ -1,0 +1,164 @@
+"""Environments whose model is known: one made from a model, and the model in a `P` table."""
+
+import os
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from gumption.core.errors import InputError, require_extra
+from gumption.core.model import Labels, Model
+
+TABLES = (".csv", ".tsv", ".parquet")
+TRANSPARENT = (
+    gymnasium.wrappers.TimeLimit,
+    gymnasium.wrappers.OrderEnforcing,
+    gymnasium.wrappers.PassiveEnvChecker,
+)
+FAITHFUL = ("frozen_lake.FrozenLakeEnv", "cliffwalking.CliffWalkingEnv", "taxi.TaxiEnv")
+"""Gymnasium's own, which do just what their `P` says."""
+
+
+class ModelEnv(gymnasium.Env[Any, Any]):
+    """States and actions are numbers from 0, whatever their labels. `start` takes a label."""
+
+    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 2}  # type: ignore[misc]
+
+    def __init__(self, model: Model, start: Any = None, render_mode: str | None = None) -> None:
+        if start is not None:
+            names = Labels(list(map(str, model.labels.states or range(model.states))))
+            model = model.beginning(np.arange(model.states) == names.state_number(str(start)))
+        self.model, self.render_mode = model, render_mode
+        self.observation_space = spaces.Discrete(model.states)
+        self.action_space = spaces.Discrete(model.actions)
+        self.masked = not model.allowed.all()
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        drawn = self.model.initial_sums.searchsorted(self.np_random.random(), "right")
+        self.state, self._came_by = int(drawn), "The start"
+        return self.state, self._info()
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        model = self.model
+        pair = self.state * model.actions + int(action)
+        row, end = model.starts[pair : pair + 2]
+        if row == end:
+            raise InputError(f"The model does not allow {model.name(pair)}.")
+        if end - row > 1:
+            row += model.probability[row : end - 1].cumsum().searchsorted(self.np_random.random())
+        self.state, reward = int(model.next_state[row]), float(model.reward[row])
+        self._came_by = f"{model.labels.action(action)}, for {reward:g}"
+        return self.state, reward, bool(model.ends[row]), False, self._info()
+
+    def render(self) -> Any:
+        from PIL import Image, ImageDraw
+
+        card = Image.new("RGB", (480, 140), "white")
+        pen = ImageDraw.Draw(card)
+        pen.text((20, 20), self._came_by[:45], "grey", font_size=20)
+        pen.text(
+            (20, 64), f"State: {self.model.labels.state(self.state)}"[:30], "black", font_size=32
+        )
+        return np.asarray(card)
+
+    def _info(self) -> dict[str, Any]:
+        return (
+            {"action_mask": self.model.allowed[self.state].astype(np.int8)} if self.masked else {}
+        )
+
+
+class SharedModel:
+    """Builds environments that share one model. A table is read when it is first needed."""
+
+    metadata = ModelEnv.metadata
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def __call__(self, start: Any = None, render_mode: str | None = None) -> ModelEnv:
+        if not isinstance(self._source, Model):
+            require_extra("Reading a table", "data", "polars")
+            from gumption.data.transitions import read_model
+
+            self._source = read_model(self._source)
+        return ModelEnv(self._source, start, render_mode)
+
+
+def is_table(thing: Any) -> bool:
+    if isinstance(thing, str | os.PathLike):
+        return os.fspath(thing).lower().endswith(TABLES)
+    return isinstance(thing, dict) or (
+        hasattr(thing, "columns") and not hasattr(thing, "step") and not callable(thing)
+    )
+
+
+def has_model(env: Any) -> bool:
+    base = getattr(env, "unwrapped", None)
+    discrete = base and all(
+        isinstance(x, spaces.Discrete) for x in (env.observation_space, env.action_space)
+    )
+    return bool(discrete) and (isinstance(base, ModelEnv) or hasattr(base, "P"))
+
+
+def keeps_to_its_model(env: Any) -> bool:
+    """Whether that is certain. A wrapper or a subclass may do anything."""
+    while isinstance(env, TRANSPARENT):
+        env = env.env
+    home = f"{type(env).__module__}.{type(env).__name__}"
+    known = home.removeprefix("gymnasium.envs.toy_text.") in FAITHFUL
+    return (known and not getattr(env, "fickle_passenger", False)) or (
+        isinstance(env, ModelEnv) and home.startswith("gumption.")
+    )
+
+
+def model_of(env: Any) -> Model:
+    """`P[state][action]` lists outcomes as (probability, next state, reward, terminated)."""
+    base = env.unwrapped
+    if isinstance(base, ModelEnv):
+        return base.model
+    seen, done = env.observation_space, env.action_space
+    shape, first, lowest = (int(seen.n), int(done.n)), int(seen.start), int(done.start)
+    rows = []
+    for state, by_action in _items(base.P):
+        try:
+            for action, outcomes in _items(by_action):
+                if not (seen.contains(int(state)) and done.contains(int(action))):
+                    raise ValueError(f"the action {action} or the state is outside its space")
+                pair = (state - first) * shape[1] + action - lowest
+                rows += [
+                    (pair, int(s) - first, float(p), float(r), bool(end))
+                    for p, s, r, end in outcomes
+                ]
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"P[{state!r}] cannot be read: {error}. P[state][action] must list outcomes as "
+                "(probability, next_state, reward, terminated)."
+            ) from None
+    pair, reached, *others = np.array(rows).reshape(-1, 5).T
+    labels = Labels(*(range(s.start, s.start + s.n) if s.start else None for s in (seen, done)))
+    model = Model.of(
+        shape, pair.astype(np.int64), [reached.astype(np.int64), *others], None, labels
+    )
+    grid = (base.nrow, base.ncol) if hasattr(base, "ncol") else getattr(base, "shape", None)
+    is_grid = isinstance(grid, tuple) and len(grid) == 2 and grid[0] * grid[1] == shape[0]
+    model = replace(model, grid=grid if is_grid else None)
+    initial = getattr(base, "initial_state_distrib", None)
+    if initial is None:  # as it is seen to begin
+        starts = [int(env.reset(seed=seed)[0]) - first for seed in range(1000)]
+        initial = np.bincount(starts, minlength=shape[0]) / len(starts)
+    return model.beginning(initial)
+
+
+def masks_of(env: Any, model: Model) -> np.ndarray:
+    """For an environment that gives masks: each state's, by its own method if it has one."""
+    if isinstance(env.unwrapped, ModelEnv) or not hasattr(env.unwrapped, "action_mask"):
+        return model.allowed
+    first = int(env.observation_space.start)
+    return np.array([env.unwrapped.action_mask(first + s) for s in range(model.states)], bool)
+
+
+def _items(container: Any) -> Any:
+    return container.items() if hasattr(container, "items") else enumerate(container)

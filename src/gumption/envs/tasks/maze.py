@@ -1,0 +1,99 @@
+"""A maze, from a drawing in text. Every step costs 1 until a goal is reached."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from gumption.core.errors import InputError
+from gumption.core.model import Model
+from gumption.core.settings import UNIT, read_float
+from gumption.envs.finite import ModelEnv
+
+DRAWING = """
+.....#.....G
+.###.#.####.
+.#...#....#.
+S#.#####.##.
+.#.......#..
+.####.####.#
+......#.....
+"""
+WALL, FLOOR, START, GOAL = "#", ". ", "S", "G"
+MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
+"""Up, right, down and left."""
+LARGEST_BYTES = 5_000_000
+
+
+class Maze(ModelEnv):
+    """With chance `slip`, a step goes to one side or the other."""
+
+    metadata = ModelEnv.metadata | {"render_fps": 6}  # type: ignore[misc]
+
+    def __init__(
+        self, file: str | None = None, slip: float = 0.0, render_mode: str | None = None
+    ) -> None:
+        self.cells = read_drawing(DRAWING if file is None else _text_of(Path(file).expanduser()))
+        super().__init__(_model(self.cells, read_float("slip", slip, UNIT)), None, render_mode)
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        state, reward, ended, cut, info = super().step(action)
+        return state, reward, ended, cut, info | {"is_success": ended}
+
+    def render(self) -> Any:
+        picture = np.full((*self.cells.shape, 3), 245, np.uint8)
+        picture[self.cells == WALL], picture[self.cells == GOAL] = (60, 66, 74), (0, 158, 115)
+        picture[divmod(self.state, self.cells.shape[1])] = (213, 94, 0)
+        zoom = max(1, 480 // max(self.cells.shape))
+        return picture.repeat(zoom, 0).repeat(zoom, 1)
+
+
+def read_drawing(text: str) -> np.ndarray:
+    """Short lines are filled with floor. Whatever no start can reach becomes wall."""
+    lines = [line.rstrip().upper() for line in text.splitlines()]
+    for number, line in enumerate(lines, 1):
+        if strange := sorted(set(line) - set(WALL + FLOOR + START + GOAL)):
+            raise InputError(
+                f"Line {number} of the maze has {strange[0]!r}. Draw with # for a wall, . or a "
+                "space for floor, S for a start and G for a goal."
+            )
+    lines = "\n".join(lines).strip("\n").split("\n")
+    width = max(map(len, lines))
+    if width * len(lines) > LARGEST_BYTES:
+        raise InputError(f"A maze may have at most {LARGEST_BYTES:,} cells.")
+    cells = np.array([list(line.ljust(width)) for line in lines], str)
+    for mark, what in ((START, "start"), (GOAL, "goal")):
+        if not (cells == mark).any():
+            raise InputError(f"The maze has no {what}. Mark one with {mark}.")
+    rooms, _ = ndimage.label(cells != WALL)
+    if (cut_off := (cells == START) & ~np.isin(rooms, rooms[cells == GOAL])).any():
+        row, column = np.argwhere(cut_off)[0] + 1
+        raise InputError(f"No path leads to a goal from the start in row {row}, column {column}.")
+    return np.where(np.isin(rooms, rooms[cells == START]), cells, WALL)
+
+
+def _text_of(path: Path) -> str:
+    try:
+        if path.stat().st_size > 4 * LARGEST_BYTES:
+            raise InputError(f"A maze may have at most {LARGEST_BYTES:,} cells.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the maze {path}: {error.strerror}.") from None
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def _model(cells: np.ndarray, slip: float) -> Model:
+    here, walled = np.arange(cells.size), np.pad(cells == WALL, 1, constant_values=True)
+    rows, columns = divmod(here, cells.shape[1])
+    blocked = walled[rows[:, None] + MOVES[:, 0] + 1, columns[:, None] + MOVES[:, 1] + 1]
+    moved = here[:, None] + ~blocked * (MOVES @ (cells.shape[1], 1))
+    turns, chances = ([0, -1, 1], [1 - slip, slip / 2, slip / 2]) if slip else ([0], [1.0])
+    reached = moved[:, (np.arange(4)[:, None] + turns) % 4].ravel()
+    outcomes = reached, np.resize(chances, len(reached)), -np.ones(len(reached)), reached < 0
+    pair, terminal = np.arange(len(reached)) // len(turns), np.isin(cells, (WALL, GOAL)).ravel()
+    model = Model.of((cells.size, 4), pair, outcomes, terminal)
+    starts = (cells == START).ravel()
+    return replace(model.beginning(starts / starts.sum()), grid=cells.shape)

@@ -1,0 +1,75 @@
+"""A visitor's context, as named values and as a row of features."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gumption.core.errors import InputError
+
+MOST_FEATURES, LONGEST_WORD, LARGEST = 128, 1000, 1e100
+LOG_COLUMNS = ("id", "time", "action", "reward", "propensity")
+
+Context = dict[str, float | str]
+
+
+def read_context(given: Any) -> Context:
+    """From nothing, a row of numbers, or a mapping to numbers and words."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        if isinstance(given, str | bytes) or np.ndim(given) != 1:
+            raise InputError(f"A context is a dict or a row of numbers, not {given!r:.80}.")
+        given = {f"x{index}": value for index, value in enumerate(given)}
+    if len(given) > MOST_FEATURES:
+        raise InputError(f"A context may have at most {MOST_FEATURES} values, not {len(given):,}.")
+    context: Context = {}
+    for name, value in given.items():
+        if not isinstance(name, str) or name.lower() in LOG_COLUMNS:
+            raise InputError(f"A context's names are text, and none of {', '.join(LOG_COLUMNS)}.")
+        is_word = isinstance(value, str) and len(value) <= LONGEST_WORD
+        context[name] = value if is_word else finite(value, f"{name} must be a short word or")
+    return context
+
+
+def finite(value: Any, wanted: str) -> float:
+    if not isinstance(value, numbers.Real | np.bool_) or not math.fabs(value) < LARGEST:
+        raise InputError(f"{wanted} a finite number, not {value!r:.80}.")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The features in order: a number's name with None, or a name with one of its words."""
+
+    features: tuple[tuple[str, str | None], ...]
+
+    @classmethod
+    def of(cls, context: Context) -> "Layout":
+        return cls(tuple((name, x if isinstance(x, str) else None) for name, x in context.items()))
+
+    def with_words_of(self, context: Context) -> "Layout":
+        """A new word gets a feature while there is room. After that, new words are all alike."""
+        ours, theirs = (
+            {(name, word is None) for name, word in each.features}
+            for each in (self, Layout.of(context))
+        )
+        if ours != theirs:
+            name, is_number = min(ours - theirs or theirs - ours)
+            cause = (
+                f"needs {'a number' if is_number else 'a word'} for" if ours - theirs else "has no"
+            )
+            raise InputError(
+                f"This bandit's context {cause} {name!r}. Every one must be like its first."
+            )
+        new = [feature for feature in Layout.of(context).features if feature not in self.features]
+        return Layout((*self.features, *new)[:MOST_FEATURES])
+
+    def row(self, context: Context) -> np.ndarray:
+        values = [
+            context[name] if word is None else context[name] == word for name, word in self.features
+        ]
+        return np.array(values, float)

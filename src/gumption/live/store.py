@@ -1,0 +1,122 @@
+"""A bandit's file: one SQLite database, shared by any number of threads and processes."""
+
+import contextlib
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from gumption.core.errors import GumptionError, InputError
+
+APPLICATION, FORMAT = 0x67756D70, 1
+SECONDS_TO_WAIT = 60
+TABLES = (
+    "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "CREATE TABLE arms (number INTEGER PRIMARY KEY, label TEXT NOT NULL UNIQUE, "
+    "version INTEGER NOT NULL, sums BLOB)",
+    # `counted` is what the sums hold for it, which may be a stand-in for a reward that never came.
+    "CREATE TABLE decisions (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, "
+    "time REAL NOT NULL, context TEXT NOT NULL, arm INTEGER NOT NULL, "
+    "propensity REAL NOT NULL, reward REAL, counted REAL)",
+    "CREATE INDEX waiting ON decisions (time) WHERE counted IS NULL",
+    f"PRAGMA application_id = {APPLICATION}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+_stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
+_forking = threading.RLock()
+"""Held for every transaction, so that a fork never falls inside one."""
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._connection: sqlite3.Connection | None = None
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot keep a bandit in {path}: its folder is missing.")
+        with _forking:
+            _stores.add(self)
+        # Two processes that switch a new file's journal at once get no wait from SQLite.
+        with filelock.FileLock(f"{path}.lock"), _forking, self._explained():
+            database = self._open()
+            application, version, tables = (
+                database.execute(query).fetchone()[0]
+                for query in (
+                    "PRAGMA application_id",
+                    "PRAGMA user_version",
+                    "SELECT count(*) FROM sqlite_master",
+                )
+            )
+            if tables and application != APPLICATION:
+                raise InputError(f"{path} is a database of something else. Give another file.")
+            if version > FORMAT:
+                raise InputError(f"{path} has format {version}, which is newer. Upgrade gumption.")
+            if not tables:
+                database.execute("PRAGMA journal_mode = WAL")
+                with self.transaction():
+                    for statement in TABLES:
+                        database.execute(statement)
+
+    @contextlib.contextmanager
+    def transaction(self, durable: bool = True) -> Iterator[sqlite3.Connection]:
+        """One that is not durable survives any crash but the machine's own."""
+        with _forking, self._explained():
+            database = self._open()
+            database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            database.execute("BEGIN IMMEDIATE")
+            try:
+                yield database
+                database.commit()
+            except BaseException:
+                database.rollback()
+                raise
+
+    def read(self, query: str, *values: object) -> list[tuple[Any, ...]]:
+        with _forking, self._explained():
+            return self._open().execute(query, values).fetchall()
+
+    def close(self) -> None:
+        with _forking:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
+    def _open(self) -> sqlite3.Connection:
+        self._connection = self._connection or sqlite3.connect(
+            self.path, SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False
+        )
+        return self._connection
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise GumptionError(f"Cannot use {self.path}: {error}. Nothing was changed.") from None
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{self.path} is not a bandit's file, or is damaged: {error}."
+            ) from None
+
+
+def _before_fork() -> None:
+    """A connection that a child inherits can corrupt the file, so all are closed first."""
+    _forking.acquire()
+    for store in _stores:
+        store.close()
+
+
+def _in_child() -> None:
+    global _forking
+    _forking = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=lambda: _forking.release(), after_in_child=_in_child
+    )

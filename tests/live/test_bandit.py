@@ -1,0 +1,129 @@
+import os
+import sqlite3
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gumption import Bandit, InputError
+from gumption.data.table import read_table
+
+LOGGED = ["id", "action", "reward", "propensity"]
+
+
+@pytest.mark.parametrize("method", ["thompson", "ucb", "epsilon-greedy"])
+def test_late_rewards_in_any_order_teach_it_the_best_arm_for_each_context(method):
+    bandit = Bandit("a.db", ["red", "blue"], method=method, floor=0.05, seed=0)
+    rng, decisions = np.random.default_rng(0), []
+    for _ in range(8):
+        visits = [
+            {"device": rng.choice(["phone", "desk"]), "age": rng.uniform(20, 70)} for _ in range(50)
+        ]
+        decisions = [(visit, bandit.choose(visit)) for visit in visits]
+        for visit, decision in reversed(decisions):
+            right = (decision.arm == "red") == (visit["device"] == "phone")
+            assert bandit.update(decision.id, rng.random() < 0.2 + 0.6 * right)
+    assert (
+        sum((each.arm == "red") == (visit["device"] == "phone") for visit, each in decisions) > 42
+    )
+    assert all(0.05 <= each.propensity <= 0.95 + 1e-9 for _, each in decisions)
+
+
+def test_propensities_are_the_true_chances_and_a_new_arm_gets_its_turn():
+    bandit = Bandit("a.db", [1, 2], seed=0)
+    for _ in range(200):
+        decision = bandit.choose()
+        bandit.update(decision.id, decision.arm)
+    Bandit("a.db").add_arm("new")
+    decisions = [bandit.choose() for _ in range(1500)]
+    shares = Counter(decision.arm for decision in decisions)
+    for arm in (1, 2, "new"):
+        told = np.mean([each.propensity for each in decisions if each.arm == arm])
+        assert shares[arm] / 1500 == pytest.approx(told, abs=0.03) and told >= 0.05 / 3 - 1e-12
+    assert shares[2] > shares["new"] > shares[1]
+
+
+def test_a_reward_counts_once_and_silence_can_be_one_until_it_comes():
+    bandit = Bandit("a.db", ["only"], missing_reward=0, wait=1000)
+    first, second = bandit.choose([1.0]), bandit.choose([2.0])
+    assert [bandit.update(first.id, reward) for reward in (1, 1, 5)] == [True, False, False]
+    assert bandit.write_log("log.csv") == 0
+    Bandit("a.db", wait=0).choose([3.0])
+    assert bandit.summary() == [{"arm": "only", "rewards": 2, "mean": 0.5}]
+    assert bandit.update(second.id, 4)
+    assert bandit.summary() == [{"arm": "only", "rewards": 2, "mean": 2.5}]
+    bandit.write_log("log.csv")
+    assert read_table("log.csv", LOGGED).numbers("reward").tolist() == [1, 4, 0]
+
+
+def test_the_log_is_a_table_whose_text_stays_text():
+    bandit, words = Bandit("a.db", ["=1+1"]), ["@cmd", 'say "a,b"\nor', "'=x"]
+    decisions = [bandit.choose({"+note": word, "size": -1.5}) for word in [*words, "pending"]]
+    for decision in decisions[:3]:
+        bandit.update(decision.id, -2)
+    assert bandit.write_log("log.csv") == 3
+    assert ",'@cmd,-1.5,'=1+1,-2.0,1.0" in Path("log.csv").read_text()
+    log = read_table("log.csv", [*LOGGED, "+note"])
+    assert (log.words("+note").to_list(), log.words("action").to_list()) == (words, ["=1+1"] * 3)
+
+
+SERVER = """
+import os, sys
+import gumption
+
+bandit = gumption.Bandit("a.db", ["a", "b"])
+assert "jax" not in sys.modules
+os.fork()
+while True:
+    decision = bandit.choose([1.0])
+    bandit.update(decision.id, 1)
+    os.write(1, f"{decision.id}\\n".encode())
+"""
+
+
+def test_threads_forks_and_kills_lose_no_acknowledged_update():
+    pipes = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+    servers = [subprocess.Popen([sys.executable, "-c", SERVER], **pipes) for _ in range(2)]
+    try:
+        acknowledged = [server.stdout.readline().strip() for server in servers for _ in range(40)]
+        bandit = Bandit("a.db")
+        with ThreadPoolExecutor(4) as threads:
+            ours = [each.id for each in threads.map(bandit.choose, [[2.0]] * 20)]
+            assert sum(threads.map(bandit.update, ours * 3, [1] * 60)) == 20
+    finally:
+        for server in servers:
+            os.killpg(server.pid, 9)
+    acknowledged += [name for server in servers for name in server.communicate()[0].split()]
+    count = bandit.write_log("log.csv")
+    assert {*acknowledged, *ours} <= set(read_table("log.csv", LOGGED).words("id"))
+    assert sum(arm["rewards"] for arm in bandit.summary()) == count
+
+
+def test_bad_input_is_named_and_changes_nothing():
+    bandit = Bandit("a.db", ["a", "b"], floor=0.4)
+    decision = bandit.choose({"age": 3})
+    Path("notes.txt").write_text("my notes, which are no database at all")
+    with sqlite3.connect("other.db") as other:
+        other.execute("CREATE TABLE mine (x)")
+    for call, message in [
+        (lambda: bandit.choose(), "needs a number for 'age'"),
+        (lambda: bandit.choose({"age": "3"}), "needs a number for 'age'"),
+        (lambda: bandit.choose({"age": 3, "town": "x"}), "has no 'town'"),
+        (lambda: bandit.choose({"age": np.nan}), "finite number"),
+        (lambda: bandit.update(decision.id, np.inf), "finite number"),
+        (lambda: bandit.update("unknown", 1), "No decision has the id"),
+        (lambda: bandit.add_arm("c"), "Lower the floor"),
+        (lambda: bandit.write_log("a.db"), "file of its own"),
+        (lambda: Bandit("b.db"), "Give its arms"),
+        (lambda: Bandit("b.db", "ab"), "list of names"),
+        (lambda: Bandit("notes.txt", ["a"]), "not a bandit's file"),
+        (lambda: Bandit("other.db", ["a"]), "something else"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+    assert bandit.arms == ["a", "b"] and bandit.update(decision.id, 1)
+    assert Path("notes.txt").read_text().startswith("my notes")
