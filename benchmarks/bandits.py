@@ -89,7 +89,7 @@ def regret(picture: Path) -> None:
 
 
 def latency() -> None:
-    """Every decision follows an update, so none can use the fit before it."""
+    """From an empty file, with an update after every decision."""
     rng, rows = np.random.default_rng(0), []
     with (
         tempfile.TemporaryDirectory() as folder,

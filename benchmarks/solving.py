@@ -12,7 +12,7 @@ from harness import measure, print_table
 from scipy import sparse
 
 import gumption
-from gumption.exact.bellman import Equations, best
+from gumption.exact.bellman import Equations
 
 ACTIONS, OUTCOMES = 4, 3
 
@@ -36,7 +36,7 @@ def one(states: int, reach: int, gamma: float) -> None:
     equations, sweeps = Equations.of(solved.model, gamma), []
     for _ in range(15):
         began = time.perf_counter()
-        after = best(equations.backup(solved.values))
+        after = equations.sweep(solved.values)
         sweeps.append(time.perf_counter() - began)
     found = {"peak": peak, "sweep": median(sweeps), "residual": np.abs(after - solved.values).max()}
     print(json.dumps(found | {"seconds": solved.seconds, "sweeps": solved.iterations}))

@@ -73,6 +73,8 @@ def test_a_large_model_is_solved_by_iterating_to_the_same_values(monkeypatch):
     factored = discounted.policy_iteration(equations).values
     monkeypatch.setattr(bellman, "LARGEST_ENVELOPE", 0)
     assert discounted.policy_iteration(equations).values == pytest.approx(factored, abs=1e-8)
+    monkeypatch.setattr(bellman, "PAIRS_AT_ONCE", 100)
+    assert discounted.value_iteration(equations).values == pytest.approx(factored, abs=1e-7)
 
 
 def test_every_form_of_arrays_gives_one_model():

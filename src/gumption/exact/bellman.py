@@ -1,6 +1,7 @@
 """Bellman's equations as sparse matrices."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.sparse import csgraph, linalg
 from gumption.core.errors import GumptionError
 from gumption.core.model import Labels, Model
 
+PAIRS_AT_ONCE = 1 << 15
 LARGEST_ENVELOPE = 20_000_000
 """The entries that an exact factorisation may fill. Beyond it, iterating is cheaper."""
 
@@ -55,6 +57,24 @@ class Equations:
         q = (self.onward @ (self.gamma * values)).reshape(self.reward.shape)
         q += self.reward
         return q
+
+    def sweep(self, values: np.ndarray) -> np.ndarray:
+        """`best(self.backup(values))`, in blocks that stay in the processor's cache."""
+        values, swept = self.gamma * values, np.empty(self.states)
+        for rows, onward in self._blocks:
+            q = (onward @ values).reshape(-1, self.reward.shape[1])
+            q += self.reward[rows]
+            swept[rows] = best(q)
+        return swept
+
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, sparse.csr_array]]:
+        actions = self.reward.shape[1]
+        size = max(1, PAIRS_AT_ONCE // actions)
+        return [
+            (slice(start, start + size), self.onward[start * actions : (start + size) * actions])
+            for start in range(0, self.states, size)
+        ]
 
     def following(self, chances: np.ndarray) -> "Equations":
         """A policy's own: a model with one action, whose best values are the policy's values."""

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from gumption.core.signals import stop_if_signalled
-from gumption.exact.bellman import Answer, Equations, best, improved, solve_chain
+from gumption.exact.bellman import Answer, Equations, improved, solve_chain
 
 TOLERANCE = 1e-9
 """Of the largest value."""
@@ -17,7 +17,7 @@ def value_iteration(equations: Equations) -> Answer:
     reach, ends = gamma / (1 - gamma), equations.may_end.any()
     for sweep in itertools.count(1):
         stop_if_signalled()
-        before, values = values, best(equations.backup(values))
+        before, values = values, equations.sweep(values)
         change = values - before
         low, high = change.min(), change.max()
         low, high = (min(low, 0), max(high, 0)) if ends else (low, high)

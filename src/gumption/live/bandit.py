@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import os
 import re
 import sqlite3
@@ -23,7 +24,7 @@ from gumption.live.chances import METHODS, chances
 from gumption.live.contexts import LOG_COLUMNS, Layout, finite, read_context
 from gumption.live.store import Store
 
-MOST_ARMS, RIDGE = 1000, 1.0
+MOST_ARMS, RIDGE, STALEST = 1000, 1.0, 1.02
 EXPLORED = 0.05
 """The share of decisions that the floor spreads over the arms, unless a floor is given."""
 EXPIRED_AT_ONCE, ROWS_AT_ONCE = 4, 5000
@@ -72,7 +73,7 @@ class Bandit:
         if not (labels or self.path.exists()):
             raise InputError(f"There is no bandit in {self.path}. Give its arms to make one.")
         self._store, self._seed = Store(self.path), seed
-        self._fitted: tuple[Any, Fit] | None = None
+        self._fitted: tuple[Layout, list[int], Fit] | None = None
         with self._store.transaction() as database:
             for name, value in given.items():
                 if value is not None:
@@ -107,13 +108,12 @@ class Bandit:
                 ).fetchall():
                     _count(database, layout, late, facts["missing_reward"])
             arms = database.execute("SELECT label, version FROM arms ORDER BY number").fetchall()
-            if not (self._fitted and self._fitted[0] == (arms, layout)):
-                self._fitted = (arms, layout), Fit.of(_all_sums(database, layout), RIDGE, np)
+            fit = self._fit(database, layout, [version for _, version in arms])
             (made,) = database.execute("SELECT coalesce(max(number), 0) FROM decisions").fetchone()
             # From the file and not from this process, whose forks would all draw alike.
             rng = np.random.default_rng(None if self._seed is None else [self._seed, made])
             floor = facts["floor"] or EXPLORED / len(arms)
-            odds = chances(facts["method"], self._fitted[1], layout.row(context), floor, rng)
+            odds = chances(facts["method"], fit, layout.row(context), floor, rng)
             arm = int(rng.choice(len(arms), p=odds))
             row = name, now, json.dumps(context), arm, float(odds[arm])
             database.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, NULL, NULL)", row)
@@ -182,6 +182,16 @@ class Bandit:
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Bandit, (self.path,)
 
+    def _fit(self, database: sqlite3.Connection, layout: Layout, versions: list[int]) -> Fit:
+        """The last one, until some arm has had a little more news than that took in."""
+        if self._fitted:
+            earlier, then, fit = self._fitted
+            alike = earlier == layout and len(then) == len(versions)
+            if alike and all(new <= STALEST * old for old, new in zip(then, versions, strict=True)):
+                return fit
+        self._fitted = layout, versions, Fit.of(_all_sums(database, layout), RIDGE, np)
+        return self._fitted[2]
+
     def _settled(self, facts: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
         """Where silence is a reward, recent decisions wait, or only successes would show."""
         missing, after = facts["missing_reward"], 0
@@ -241,7 +251,7 @@ def _add_arms(database: sqlite3.Connection, labels: list[str]) -> None:
 def _sums(content: bytes | None, features: int | None) -> Sums:
     """One arm's. A word that is newer than they are was absent from all their rows."""
     numbers = np.frombuffer(content or bytes(24), "<f8")
-    width = int(np.sqrt(len(numbers)))
+    width = math.isqrt(len(numbers))
     mean, products = numbers[1 : 1 + width], numbers[1 + width :].reshape(width, width)
     if features is not None and (new := [width - 1] * (features + 1 - width)):
         mean, products = (

@@ -5,7 +5,7 @@ import numpy as np
 from gumption.core.regression import Fit
 
 METHODS = ("thompson", "ucb", "epsilon-greedy")
-DRAWS = 400
+DRAWS = 200
 
 
 def chances(

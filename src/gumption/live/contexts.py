@@ -36,7 +36,7 @@ def read_context(given: Any) -> Context:
 
 
 def finite(value: Any, wanted: str) -> float:
-    if not isinstance(value, numbers.Real | np.bool_) or not math.fabs(value) < LARGEST:
+    if not isinstance(value, (float, numbers.Real, np.bool_)) or not math.fabs(value) < LARGEST:
         raise InputError(f"{wanted} a finite number, not {value!r:.80}.")
     return float(value)
 

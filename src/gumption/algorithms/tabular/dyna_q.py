@@ -100,9 +100,10 @@ class DynaQ(QLearning):
             cells, reward, reached = model.imagine(key, steps.reward.size)
             values = self.policy(state._replace(q=q)).q[0, reached]
             best = only_legal(values, state.states.legal_in(reached)).max(-1)
-            return q.towards(
-                cells, reward + self.gamma * jnp.where(reached < 0, 0.0, best), rate
-            ), None
+            targets = reward + self.gamma * jnp.where(reached < 0, 0.0, best)
+            # An outcome that has proved certain needs no averaging.
+            certain = ~model.varies[cells] & (model.tries[cells] > 1)
+            return q.towards(cells, targets, jnp.where(certain, 1.0, rate)), None
 
         q, _ = jax.lax.scan(plan, state.q, jax.random.split(key, self.planning_steps))
         return State(state.states, q, model), metrics
