@@ -25,6 +25,7 @@ SAME = {
     "shares and money": CLEAN.replace("0.75", "75%")
     .replace("0.25", "1/4")
     .replace("1500", '"$1,500"'),
+    "a remark": CLEAN + "Checked on Monday\n",
     "brackets": CLEAN.replace("-2.5", "(2.50)"),
     "a flag": CLEAN.replace("reward", "reward,Done")
     .replace("gone,,,,\n", "")
@@ -94,6 +95,7 @@ def test_numbers_as_labels_are_put_in_order():
         ),
         (CLEAN.replace("keep,worn out", "keep,worn"), "state 'worn' has no action"),
         (CLEAN.replace("gone,,,,\n", ""), "state 'gone' has no action"),
+        (CLEAN.replace("new,sell", "NEW,sell"), "both 'NEW' and 'new'"),
         (CLEAN + "new,,,,\n", "row 2 .* Another row makes it terminal"),
         (CLEAN.replace(",20", ",lots"), "row 5 of model.csv, reward is 'lots'"),
         (CLEAN.replace(",20", ","), "row 5 of model.csv, reward is empty"),

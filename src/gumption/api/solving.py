@@ -30,7 +30,7 @@ from gumption.exact.bellman import Answer, Equations
 from gumption.exact.horizon import backward_induction
 from gumption.reports import grid
 from gumption.run import storage
-from gumption.run.compilation import configure_jax
+from gumption.run.compilation import configure_jax, release_freed_memory
 from gumption.run.folder import PICTURE, Record, RunFolder
 from gumption.run.judge import SHORTEST_HORIZON
 from gumption.run.result import Result
@@ -83,6 +83,7 @@ def solve(
             limit = simulator.limit or max(SHORTEST_HORIZON, model.states)
         states = States(record.spec, legal if record.spec.masked else None, np.False_)
         answer, weights = _work_out(model, legal, agent, chances, states)
+        release_freed_memory()
         folder = folder or new_folder(record)
         keeps_model = isinstance(recipe.target, SharedModel) and record.env_reference is None
         _save(folder, record, weights, model, limit, keeps_model)

@@ -51,7 +51,18 @@ class Table:
 
     def words(self, column: str) -> pl.Series:
         """A quote that keeps a spreadsheet from running a cell is no part of it."""
-        return self.cells[plain(column)].str.replace(r"^'('*[=+\-@])", "$1")
+        text = self.cells[plain(column)].str.normalize("NFC")
+        return text.str.replace(r"^'('*[=+\-@])", "$1")
+
+    def require_distinct(self, labels: pl.Series) -> None:
+        """Two that differ only in case or a full stop are more likely one, typed twice."""
+        loose = labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+        if (twins := loose.is_duplicated()).any():
+            first, second, *_ = labels.filter(loose == loose.filter(twins)[0])
+            raise InputError(
+                f"{self.name} has both {first!r:.80} and {second!r:.80}. Spell them alike if they "
+                "are the same, and further apart if not."
+            )
 
     def flags(self, column: str) -> np.ndarray:
         flags = self.words(column).str.to_lowercase().replace_strict(FLAGS, default=None)
@@ -74,7 +85,12 @@ class Table:
             raise InputError(f"In row {row:,} of {self.name}, {column} is {found}. {remedy}.")
 
     def _spelled_numbers(self, column: str) -> pl.Series:
-        text = self.words(column).str.replace_all(r"[\s'’\p{Sc}]", "").str.replace("[−–]", "-")
+        text = (
+            self.words(column)
+            .str.normalize("NFKC")
+            .str.replace_all(r"[\s'’\p{Sc}]", "")
+            .str.replace("[−–]", "-")
+        )
         text = text.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^([\d.,]+)-$", "-$1")
         divisor = 1 + 99 * text.str.ends_with("%").cast(pl.Float64)
         text = text.str.strip_suffix("%")

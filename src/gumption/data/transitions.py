@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from gumption.core.model import Labels, Model, require_size
-from gumption.data.table import read_table
+from gumption.data.table import Table, read_table
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward")
 ENDS = ("terminated", "terminal", "done")
+WHOLE = r"^-?(0|[1-9]\d{0,17})([.,]0{1,2})?$"
 
 
 def read_model(source: Any) -> Model:
@@ -17,11 +18,15 @@ def read_model(source: Any) -> Model:
     whole = read_table(source, COLUMNS, ENDS)
     whole.refuse((whole.words("state") == "").to_numpy(), "state", "Name it in every row")
     bare = np.all([(whole.words(column) == "").to_numpy() for column in COLUMNS[1:]], axis=0)
-    table = whole.where(~bare)
+    table, named = whole.where(~bare), whole.words("state")
+    # A lone remark is no state.
+    known = pl.concat([table.words("state"), table.words("next_state")]).implode()
+    kept = ~bare | (named.is_in(known) | named.str.contains(WHOLE)).to_numpy()
+    whole, bare = whole.where(kept), bare[kept]
     for column in ("action", "next_state"):
         table.refuse((table.words(column) == "").to_numpy(), column, "Name it")
-    states, codes = _coded(pl.concat([whole.words("state"), table.words("next_state")]))
-    actions, action = _coded(table.words("action"))
+    states, codes = _coded(table, pl.concat([whole.words("state"), table.words("next_state")]))
+    actions, action = _coded(table, table.words("action"))
     require_size(len(states), len(actions))
     state, reached = np.split(codes, [len(whole)])
     terminal, ends = np.zeros(len(states), bool), np.zeros(len(table), bool)
@@ -39,11 +44,13 @@ def read_model(source: Any) -> Model:
     return Model.of((len(states), len(actions)), pair, outcomes, terminal, labels)
 
 
-def _coded(words: pl.Series) -> tuple[list[Any], np.ndarray]:
+def _coded(table: Table, words: pl.Series) -> tuple[list[Any], np.ndarray]:
     """Whole numbers are put in order, and words stay as they first came."""
-    whole = words.str.contains(r"^-?(0|[1-9]\d{0,17})([.,]0{1,2})?$").all()
+    whole = words.str.contains(WHOLE).all()
     values = words.str.replace(r"[.,]0+$", "").cast(pl.Int64) if whole else words
     labels = values.unique().sort() if whole else values.unique(maintain_order=True)
+    if not whole:
+        table.require_distinct(labels)
     codes = values.replace_strict(
         labels, pl.int_range(len(labels), eager=True), return_dtype=pl.Int64
     )

@@ -1,6 +1,7 @@
 """Environments whose model is known: one made from a model, and the model in a `P` table."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -100,7 +101,8 @@ def has_model(env: Any) -> bool:
     discrete = base and all(
         isinstance(x, spaces.Discrete) for x in (env.observation_space, env.action_space)
     )
-    return bool(discrete) and (isinstance(base, ModelEnv) or hasattr(base, "P"))
+    listed = isinstance(getattr(base, "P", None), Mapping | list | np.ndarray)
+    return bool(discrete) and (isinstance(base, ModelEnv) or listed)
 
 
 def keeps_to_its_model(env: Any) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gumption.algorithms import ALGORITHMS
 from gumption.core.spec import Spec
 from gumption.nets.towers import design_for
 from gumption.reports.statistics import FEWEST_FOR_BOOTSTRAP, iqm_line
@@ -79,6 +80,9 @@ def closing(record: Record, path: Path, result: Result, seconds: float) -> str:
         lines.append(f"{reached} the target of {record.stop_at:g}.")
     if score is None and record.eval_episodes != 0:
         lines.append("There was no time left to score the policy.")
+    if record.algo in ALGORITHMS and ALGORITHMS[record.algo].predicts:
+        lines += [f"Return  {mean_line(score.returns)}"] if score else []
+        return "\n".join([*lines, f"Values  gumption.load({str(path)!r}).value(state)"])
     if score:
         lines += [f"Return  {mean_line(score.returns)}"]
         lines += [f"Random  {mean_line(random.returns)}"] if random else []

@@ -43,8 +43,8 @@ def high_half(x: Array, y: Array) -> Array:
     return (high - (x < 0) * b - (y < 0) * a).astype(x.dtype)
 
 
-def release_compilers_memory() -> None:
-    """glibc keeps the few hundred megabytes that the compiler has freed, unless it is asked."""
+def release_freed_memory() -> None:
+    """glibc keeps hundreds of megabytes that have been freed, unless it is asked."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -17,7 +17,7 @@ from gumption.core.protocols import Agent, PythonEnvs
 from gumption.core.records import AnyArray, Obs, Rollout, Transition, Tree
 from gumption.core.spec import Spec
 from gumption.run.collector import Collector, Position, TrainingState, on_device
-from gumption.run.compilation import release_compilers_memory
+from gumption.run.compilation import release_freed_memory
 from gumption.run.journal import Journal
 from gumption.run.packing import Packing
 from gumption.run.placement import Placement
@@ -129,7 +129,7 @@ class PythonCollector(Collector):
         state, rollout, carry = self._learning_shapes()
         self._act.lower(state, carry, self._packed_now).compile()
         self.program.lower(state, rollout, carry).compile()
-        release_compilers_memory()
+        release_freed_memory()
 
     def _learning_shapes(self) -> Tree:
         state = jax.eval_shape(lambda tree: self._state_packing.pack(tree, jnp), self._template)

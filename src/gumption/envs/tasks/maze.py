@@ -1,5 +1,6 @@
 """A maze, from a drawing in text. Every step costs 1 until a goal is reached."""
 
+import functools
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -36,8 +37,9 @@ class Maze(ModelEnv):
     def __init__(
         self, file: str | None = None, slip: float = 0.0, render_mode: str | None = None
     ) -> None:
-        self.cells = read_drawing(DRAWING if file is None else _text_of(Path(file).expanduser()))
-        super().__init__(_model(self.cells, read_float("slip", slip, UNIT)), None, render_mode)
+        drawing = DRAWING if file is None else _text_of(Path(file).expanduser())
+        self.cells, model = _built(drawing, read_float("slip", slip, UNIT))
+        super().__init__(model, None, render_mode)
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
         state, reward, ended, cut, info = super().step(action)
@@ -49,6 +51,12 @@ class Maze(ModelEnv):
         picture[divmod(self.state, self.cells.shape[1])] = (213, 94, 0)
         zoom = max(1, 480 // max(self.cells.shape))
         return picture.repeat(zoom, 0).repeat(zoom, 1)
+
+
+@functools.lru_cache(maxsize=1)  # for the lanes of a run to share
+def _built(drawing: str, slip: float) -> tuple[np.ndarray, Model]:
+    cells = read_drawing(drawing)
+    return cells, _model(cells, slip)
 
 
 def read_drawing(text: str) -> np.ndarray:
