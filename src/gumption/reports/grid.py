@@ -66,6 +66,9 @@ def picture(model: Model, values: np.ndarray, choices: np.ndarray | None) -> byt
         axes.text(
             column, row + 0.27 * (choices is not None), label, ha="center", va="center", size=8
         )
+    entered = model.next_state[np.repeat(live, np.diff(model.starts[:: model.actions]))]
+    end_y, end_x = divmod(np.unique(entered[model.terminal[entered]]), columns)
+    axes.plot(end_x, end_y, "o", color="white", markersize=max(2, 16 * cell))  # unlike a wall
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=110)
     return file.getvalue()
