@@ -86,6 +86,33 @@ def test_an_environment_that_departs_from_its_table_or_has_none_is_refused():
     assert gumption.solve(watched).start_value == pytest.approx(6.327, abs=1e-3)
 
 
+class Corridor(gymnasium.Env):
+    """Action 1 walks on at a cost. Action 0 would win a prize, but is masked or not listed."""
+
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, length, masked):
+        self.observation_space = gymnasium.spaces.Discrete(length + 1)
+        self.info = {"action_mask": np.array([0, 1])} if masked else {}
+        prize = {0: [(1, length, 9, True)]} if masked else {}
+        self.P = {s: prize | {1: [(1, s + 1, -1, s + 1 == length)]} for s in range(length)}
+
+    def reset(self, *, seed=None, options=None):
+        self.state = 0
+        return 0, self.info
+
+    def step(self, action):
+        ((_, self.state, reward, ended),) = self.P[self.state][action]
+        return self.state, reward, ended, False, self.info
+
+
+def test_only_actions_that_are_listed_and_not_masked_count():
+    for masked in (False, True):
+        assert gumption.solve(Corridor(3, masked), gamma=1).start_value == -3
+    with pytest.raises(gumption.InputError, match="state 0 with action 0, which the mask forbids"):
+        gumption.solve(Corridor(5000, masked=True))
+
+
 def test_a_maze_is_read_from_a_drawing():
     Path("maze.txt").write_text("\n s #.\r\n## ##\n   #\nG#\n", "utf-8-sig")
     solved = gumption.solve("maze.txt", gamma=1)

@@ -16,7 +16,9 @@ def random_arrays(seed, states=4, actions=2):
     """Sparse, with the last state terminal, and many rewards of zero."""
     rng = np.random.default_rng(seed)
     moves = np.eye(states)[rng.integers(states, size=(2, states, actions))].mean(0)
-    return moves, rng.choice([0, 0, 0, -1, -2, 1], (states, actions)).astype(float)
+    rewards = rng.choice([0.0, 0, 0, -1, -2, 1], (states, actions))
+    rewards[-1] = 0
+    return moves, rewards
 
 
 def by_every_policy(moves, rewards, gamma, steps):
@@ -75,6 +77,14 @@ def test_a_large_model_is_solved_by_iterating_to_the_same_values(monkeypatch):
     assert discounted.policy_iteration(equations).values == pytest.approx(factored, abs=1e-8)
     monkeypatch.setattr(bellman, "PAIRS_AT_ONCE", 100)
     assert discounted.value_iteration(equations).values == pytest.approx(factored, abs=1e-7)
+
+
+def test_terminal_states_may_be_flagged_and_a_prize_in_one_is_not_lost_in_silence():
+    moves = np.eye(4)[[1, 2, 3, 0]][:, None]
+    for terminal in ([3], [0, 0, 0, 1], np.arange(4) == 3):
+        assert Model.from_arrays(moves, np.ones(4), terminal).terminal.tolist() == [0, 0, 0, 1]
+    with pytest.raises(InputError, match="State 3 is terminal, so its reward"):
+        Model.from_arrays(moves, [-0.04, -0.04, -0.04, 1], [3])
 
 
 def test_every_form_of_arrays_gives_one_model():

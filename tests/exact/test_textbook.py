@@ -59,3 +59,6 @@ def test_the_gambler_who_may_stake_nothing_still_plays(method):
     assert min(solved.actions[1:100]) > 0
     followed = gumption.solve(table, gamma=1, policy=solved.actions)
     assert followed.values == pytest.approx(solved.values)
+    bold = {capital: min(capital, 100 - capital) for capital in range(1, 100)}
+    for policy in (bold, bold.__getitem__):
+        assert gumption.solve(table, gamma=1, policy=policy).values == pytest.approx(solved.values)

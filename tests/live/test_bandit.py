@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -53,11 +54,28 @@ def test_a_reward_counts_once_and_silence_can_be_one_until_it_comes():
     assert [bandit.update(first.id, reward) for reward in (1, 1, 5)] == [True, False, False]
     assert bandit.write_log("log.csv") == 0
     Bandit("a.db", wait=0).choose([3.0])
-    assert bandit.summary() == [{"arm": "only", "rewards": 2, "mean": 0.5}]
-    assert bandit.update(second.id, 4)
-    assert bandit.summary() == [{"arm": "only", "rewards": 2, "mean": 2.5}]
+    assert bandit.summary() == [{"arm": "only", "rewards": 3, "mean": 1 / 3}]
+    assert bandit.update(second.id, Decimal(4))
+    assert bandit.summary() == [{"arm": "only", "rewards": 3, "mean": 5 / 3}]
     bandit.write_log("log.csv")
     assert read_table("log.csv", LOGGED).numbers("reward").tolist() == [1, 4, 0]
+
+
+def test_successes_that_come_before_the_silences_do_not_flatter_a_new_arm(monkeypatch):
+    bandit, rng = (
+        Bandit("a.db", ["good"], missing_reward=0, wait=300, seed=0),
+        np.random.default_rng(0),
+    )
+    arms = []
+    for second in range(1500):
+        monkeypatch.setattr("time.time", lambda second=second: second)
+        if second == 600:
+            bandit.add_arm("bad")
+        arm, _, name = bandit.choose()
+        if rng.random() < {"good": 0.3, "bad": 0.1}[arm]:
+            bandit.update(name, 1)
+        arms.append(arm)
+    assert arms[600:900].count("bad") < 190 and arms[1200:].count("bad") < 30
 
 
 def test_the_log_is_a_table_whose_text_stays_text():
@@ -100,7 +118,13 @@ def test_threads_forks_and_kills_lose_no_acknowledged_update():
     acknowledged += [name for server in servers for name in server.communicate()[0].split()]
     count = bandit.write_log("log.csv")
     assert {*acknowledged, *ours} <= set(read_table("log.csv", LOGGED).words("id"))
-    assert sum(arm["rewards"] for arm in bandit.summary()) == count
+    assert (
+        sum(
+            np.frombuffer(sums)[0]
+            for (sums,) in sqlite3.connect("a.db").execute("SELECT sums FROM arms")
+        )
+        == count
+    )
 
 
 def test_bad_input_is_named_and_changes_nothing():
@@ -118,6 +142,9 @@ def test_bad_input_is_named_and_changes_nothing():
         (lambda: bandit.update("unknown", 1), "No decision has the id"),
         (lambda: bandit.add_arm("c"), "Lower the floor"),
         (lambda: bandit.write_log("a.db"), "file of its own"),
+        (lambda: bandit.choose({"age": 10**400}), "finite number"),
+        (lambda: Bandit("a.db", wait=""), "wait must be a number"),
+        (lambda: Bandit("a.db", seed=-1), "seed must be"),
         (lambda: Bandit("b.db"), "Give its arms"),
         (lambda: Bandit("b.db", "ab"), "list of names"),
         (lambda: Bandit("notes.txt", ["a"]), "not a bandit's file"),

@@ -14,6 +14,7 @@ from gumption.api import options
 from gumption.api.algorithms import Algo
 from gumption.api.environments import new_recipe
 from gumption.api.evaluating import PolicyLike
+from gumption.api.modelling import known_model
 from gumption.api.planning import Request, new_record
 from gumption.api.results import Solution
 from gumption.api.running import new_folder
@@ -23,7 +24,7 @@ from gumption.core.errors import InputError
 from gumption.core.model import Model
 from gumption.core.settings import read_settings
 from gumption.core.signals import deferred_signals
-from gumption.envs.finite import SharedModel, has_model, keeps_to_its_model, masks_of, model_of
+from gumption.envs.finite import SharedModel
 from gumption.envs.simulator import Simulator
 from gumption.exact import discounted, episodic
 from gumption.exact.bellman import Answer, Equations
@@ -34,12 +35,10 @@ from gumption.run.compilation import configure_jax, release_freed_memory
 from gumption.run.folder import PICTURE, Record, RunFolder
 from gumption.run.judge import SHORTEST_HORIZON
 from gumption.run.result import Result
-from gumption.run.survey import survey
 
 MOST_STATES_FOR_POLICY_ITERATION = 5000
 MOST_VALUES = 100_000_000
 """Of actions, over all the steps of a horizon."""
-STEPS_TO_VERIFY = 2000
 
 
 def solve(
@@ -70,10 +69,14 @@ def solve(
 
     with deferred_signals():
         with Simulator(recipe, workers=0) as simulator:
-            model, legal = _read_model(simulator)
+            model, legal = known_model(simulator)
             if (horizon or 1) * legal.size > MOST_VALUES:
                 raise InputError(f"That horizon needs over {MOST_VALUES:,} values. Shorten it.")
-            chances = None if policy is None else chances_of(policy, simulator.spec, legal, algo)
+            chances = (
+                None
+                if policy is None
+                else chances_of(policy, simulator.spec, legal, model.terminal, algo)
+            )
             few = model.states <= MOST_STATES_FOR_POLICY_ITERATION and not horizon
             settings.setdefault("method", "policy-iteration" if few else "value-iteration")
             agent = Solved(
@@ -134,55 +137,10 @@ def _save(
         folder.write_record(record)
 
 
-def _read_model(simulator: Simulator) -> tuple[Model, np.ndarray]:
-    """And the actions that are legal in each state."""
-    env, spec = simulator.instance, simulator.spec
-    if not has_model(env):
-        raise InputError(
-            f"{simulator.recipe.name} has no known model. solve needs Discrete observations and "
-            "actions and a `P` table, or a table of transitions. Use `gumption train` instead."
-        )
-    model = model_of(env)
-    legal = model.allowed & (
-        masks_of(env, model) | model.terminal[:, None] if spec.masked else True
-    )
-    if not keeps_to_its_model(env):
-        steps = survey(simulator.first_lane(), spec, 0, STEPS_TO_VERIFY, 5).steps
-        first = int(env.observation_space.start)
-        pairs = (steps.obs.features[0] - first) * model.actions + steps.action.choices[:, 0]
-        seen = pairs, steps.next_obs.features[0] - first, steps.terminated, steps.reward
-        _require_agreement(model, *seen)
-    return model, legal
-
-
-def _require_agreement(
-    model: Model, pairs: np.ndarray, reached: np.ndarray, ended: np.ndarray, rewards: np.ndarray
-) -> None:
-    """`P` may hold the mean of a noisy reward, so rewards count only if none was seen to vary."""
-    outcomes = np.column_stack([pairs, reached])
-    distinct = [len(np.unique(x, axis=0)) for x in (outcomes, np.column_stack([outcomes, rewards]))]
-    for pair in np.unique(pairs):
-        rows, tries = slice(*model.starts[pair : pair + 2]), pairs == pair
-        for state in np.unique(reached[tries]):
-            listed, met = model.next_state[rows] == state, tries & (reached == state)
-            paid, promised = rewards[met], model.reward[rows][listed]
-            means = [*promised, model.probability[rows] @ model.reward[rows]]
-            mispaid = distinct[0] == distinct[1] and len(paid) >= 5
-            mispaid = mispaid and not np.isclose(paid[0], means, 1e-4).any()
-            cut_short = ended[met].any() and not model.ends[rows][listed].any()
-            if not listed.any() or mispaid or cut_short:
-                raise InputError(
-                    f"The environment does not keep to its `P` table: {model.name(pair)} led to "
-                    f"state {model.labels.state(state)!r} with a reward of {paid[0]:g}"
-                    f"{' and an end' * int(ended[met].any())}. Make the two agree."
-                )
-
-
 def _work_out(
     model: Model, legal: np.ndarray, agent: Solved, chances: np.ndarray | None, states: States
 ) -> tuple[Answer, Policy]:
-    equations = Equations.of(model, agent.gamma)
-    equations.reward[~legal] = -np.inf
+    equations = Equations.of(model, agent.gamma, legal)
     asked = equations if chances is None else equations.following(chances)
     kind = episodic if agent.gamma == 1 else discounted
     if agent.horizon:

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,34 +12,54 @@ from gumption.api.evaluating import find_contestant
 from gumption.core.errors import InputError
 from gumption.core.observations import state_fields
 from gumption.core.spec import Spec, require_same_spaces
+from gumption.run.players import takes_mask
 from gumption.run.policy import Policy
 
 STATES_AT_ONCE = 4096
 
 
-def chances_of(given: Any, spec: Spec, legal: np.ndarray, algo: Algo | None) -> np.ndarray:
+def chances_of(
+    given: Any, spec: Spec, legal: np.ndarray, terminal: np.ndarray, algo: Algo | None
+) -> np.ndarray:
     """`given` is as for `eval`, or an action for each state, or such a table already."""
-    if isinstance(given, np.ndarray | list):
-        chances = _from_array(given, spec, legal.shape)
+    first = int(spec.observation.fields[0].low)
+
+    def by_state(choose: Callable[[int, Any], Any]) -> np.ndarray:
+        """It is given each state's number and label, unless episodes end there."""
+        chances = np.zeros(legal.shape)
+        chances[terminal, 0] = 1
+        for state in np.flatnonzero(~terminal).tolist():
+            action = choose(state, label := spec.labels.state(first + state))
+            try:
+                tidy = spec.actions.tidy(spec.labels.action_number(action))
+            except InputError as error:
+                raise InputError(f"In state {label!r}: {error}") from None
+            chances[state, spec.actions.encode([tidy]).choices.item()] = 1
+        return chances
+
+    if isinstance(given, Mapping):
+        chances = by_state(lambda _, label: given.get(label))
+    elif isinstance(given, np.ndarray | list | tuple):
+        listed = len(given) == len(legal) and not np.ndim(given[0])
+        chances = (
+            by_state(lambda state, _: given[state])
+            if listed
+            else _as_chances(given, spec, terminal)
+        )
     elif (contestant := find_contestant(given, "best", algo)).policy:
         require_same_spaces(contestant.policy.spec, spec)
         chances = tabulate(contestant.policy, legal if spec.masked else None)
     elif rule := contestant.rule:
         if inspect.isclass(rule):
             raise InputError("A rule with memory has no value in a state. Score it with `eval`.")
-        wants_mask, first = (
-            "mask" in inspect.signature(rule).parameters,
-            int(spec.observation.fields[0].low),
+        wants_mask = takes_mask(rule)
+        chances = by_state(
+            lambda state, label: rule(label, **{"mask": legal[state].copy()} if wants_mask else {})
         )
-        actions = [
-            rule(spec.labels.state(first + state), **{"mask": mask.copy()} if wants_mask else {})
-            for state, mask in enumerate(legal)
-        ]
-        chances = _from_array(actions, spec, legal.shape)
     else:
         return legal / legal.sum(1, keepdims=True)
     if (faulty := (chances * ~legal).any(1)).any():
-        state = spec.labels.state(int(spec.observation.fields[0].low) + int(faulty.argmax()))
+        state = spec.labels.state(first + int(faulty.argmax()))
         raise InputError(
             f"In state {state!r} the policy takes an action that is not allowed there."
         )
@@ -75,17 +96,15 @@ def tabulate(policy: Policy, legal: np.ndarray | None = None) -> np.ndarray:
     return (np.concatenate(choices)[:, None] == np.arange(actions)).astype(float)
 
 
-def _from_array(given: Any, spec: Spec, shape: tuple[int, ...]) -> np.ndarray:
-    if np.shape(given) == shape:
-        chances = np.asarray(given, float)
-        if (wrong := ~((chances >= 0).all(1) & np.isclose(chances.sum(1), 1))).any():
-            state = spec.labels.state(int(wrong.argmax()))
-            raise InputError(f"In state {state!r} the policy's probabilities do not sum to 1.")
-        return chances
-    if np.shape(given) != shape[:1]:
+def _as_chances(given: Any, spec: Spec, terminal: np.ndarray) -> np.ndarray:
+    shape = len(terminal), spec.actions.options[0]
+    if np.shape(given) != shape:
         raise InputError(
             f"A policy needs an action for each of the {shape[0]:,} states, or a {list(shape)} "
             "array of probabilities."
         )
-    tidy = [spec.actions.tidy(spec.labels.action_number(action)) for action in given]
-    return (spec.actions.encode(tidy).choices == np.arange(shape[1])).astype(float)
+    chances = np.where(terminal[:, None], np.arange(shape[1]) == 0, np.asarray(given, float))
+    if (wrong := ~((chances >= 0).all(1) & np.isclose(chances.sum(1), 1))).any():
+        state = spec.labels.state(int(wrong.argmax()))
+        raise InputError(f"In state {state!r} the policy's probabilities do not sum to 1.")
+    return chances

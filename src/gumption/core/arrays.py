@@ -21,14 +21,33 @@ def read_arrays(transitions: Any, rewards: Any, terminal: Any) -> tuple[Any, ...
         paid = _rewards(rewards, by_action, (states, actions), pair, chances.indices)
         ended = np.zeros(states, bool)
         if terminal is not None and np.size(terminal):
-            ended[np.asarray(terminal)] = True
+            flags = np.shape(terminal) == (states,) and np.isin(terminal, (0, 1)).all()
+            ended[np.asarray(terminal, bool if flags else None)] = True
     except (ValueError, TypeError, IndexError, ZeroDivisionError) as error:
         raise InputError(
             f"These arrays are not a model: {error}. Give transitions as [state, action, next "
             "state], and rewards as [state, action]."
         ) from None
+    if (
+        isinstance(rewards, np.ndarray | list)
+        and not sparse.issparse(rewards[0])
+        and np.ndim(rewards) < 3
+    ):
+        _require_no_lost_prize(np.asarray(rewards), ended)
     outcomes = chances.indices, chances.data, paid, np.zeros(len(pair), bool)
     return (states, actions), pair, outcomes, ended
+
+
+def _require_no_lost_prize(rewards: np.ndarray, terminal: np.ndarray) -> None:
+    """Nothing is paid in a terminal state. The usual cost of a step there is no matter."""
+    special = ~np.isin(rewards, [0, *np.unique(rewards[~terminal])]).reshape(len(terminal), -1).all(
+        1
+    )
+    if special.any():
+        raise InputError(
+            f"State {special.argmax()} is terminal, so its reward would never be paid. Put that "
+            "on the transitions that enter it."
+        )
 
 
 def _by_pair(given: Any, by_action: bool) -> tuple[sparse.csr_array, bool]:

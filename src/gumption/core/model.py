@@ -102,7 +102,7 @@ class Model:
     ) -> "Model":
         """`transitions` is [state, action, next state], a sparse [state × action, next state],
         or a list with a matrix for each action. `rewards` is [state], [state, action], or like
-        `transitions`. `terminal` lists states, and `initial` has a chance for each.
+        `transitions`. `terminal` lists or flags states, and `initial` has a chance for each.
         """
         from gumption.core.arrays import read_arrays  # SciPy is slow to import
 

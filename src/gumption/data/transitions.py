@@ -24,7 +24,11 @@ def read_model(source: Any) -> Model:
     kept = ~bare | (named.is_in(known) | named.str.contains(WHOLE)).to_numpy()
     whole, bare = whole.where(kept), bare[kept]
     for column in ("action", "next_state"):
-        table.refuse((table.words(column) == "").to_numpy(), column, "Name it")
+        table.refuse(
+            (table.words(column) == "").to_numpy(),
+            column,
+            "Name it or, for a terminal state, leave the rest of the row empty too",
+        )
     states, codes = _coded(table, pl.concat([whole.words("state"), table.words("next_state")]))
     actions, action = _coded(table, table.words("action"))
     require_size(len(states), len(actions))

@@ -156,7 +156,9 @@ def model_of(env: Any) -> Model:
 
 def masks_of(env: Any, model: Model) -> np.ndarray:
     """For an environment that gives masks: each state's, by its own method if it has one."""
-    if isinstance(env.unwrapped, ModelEnv) or not hasattr(env.unwrapped, "action_mask"):
+    if isinstance(env.unwrapped, ModelEnv) or not callable(
+        getattr(env.unwrapped, "action_mask", None)
+    ):
         return model.allowed
     first = int(env.observation_space.start)
     return np.array([env.unwrapped.action_mask(first + s) for s in range(model.states)], bool)

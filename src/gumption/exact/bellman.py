@@ -35,18 +35,16 @@ class Equations:
     labels: Labels
 
     @classmethod
-    def of(cls, model: Model, gamma: float) -> "Equations":
-        parts = (
-            model.probability * ~model.ends,
-            model.next_state.copy(),
-            model.starts.astype(np.int32),
-        )
-        onward = sparse.csr_array(parts, (model.allowed.size, model.states))
+    def of(cls, model: Model, gamma: float, legal: np.ndarray | None = None) -> "Equations":
+        """`legal` may forbid more actions than the model does."""
+        legal = model.allowed if legal is None else legal
+        going_on = np.repeat(legal.ravel(), np.diff(model.starts)) & ~model.ends
+        parts = model.probability * going_on, model.next_state.copy(), model.starts.astype(np.int32)
+        onward = sparse.csr_array(parts, (legal.size, model.states))
         onward.eliminate_zeros()
-        reward = np.where(model.allowed, model.per_pair(model.probability * model.reward), -np.inf)
-        return cls(
-            onward, reward, model.per_pair(model.ends.astype(np.int32)) > 0, gamma, model.labels
-        )
+        reward = np.where(legal, model.per_pair(model.probability * model.reward), -np.inf)
+        may_end = legal & (model.per_pair(model.ends.astype(np.int32)) > 0)
+        return cls(onward, reward, may_end, gamma, model.labels)
 
     @property
     def states(self) -> int:

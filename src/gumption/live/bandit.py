@@ -9,6 +9,7 @@ import re
 import sqlite3
 import time
 import uuid
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +20,7 @@ import numpy as np
 from gumption.core.errors import InputError, suggest
 from gumption.core.files import drafting
 from gumption.core.regression import Fit, Sums
-from gumption.core.settings import NON_NEGATIVE, RATE, read_float
+from gumption.core.settings import NON_NEGATIVE, RATE, read_float, read_int
 from gumption.live.chances import METHODS, chances
 from gumption.live.contexts import LOG_COLUMNS, Layout, finite, read_context
 from gumption.live.store import Store
@@ -66,13 +67,16 @@ class Bandit:
         given = {
             "method": method,
             "floor": floor if floor is None else read_float("floor", floor, RATE),
-            "missing_reward": missing_reward and finite(missing_reward, "missing_reward must be"),
-            "wait": wait and read_float("wait", wait, NON_NEGATIVE),
+            "missing_reward": None
+            if missing_reward is None
+            else finite(missing_reward, "missing_reward must be"),
+            "wait": None if wait is None else read_float("wait", wait, NON_NEGATIVE),
         }
         labels, self.path = list(map(_label, arms)), Path(path).expanduser().resolve()
         if not (labels or self.path.exists()):
             raise InputError(f"There is no bandit in {self.path}. Give its arms to make one.")
-        self._store, self._seed = Store(self.path), seed
+        self._seed = None if seed is None else read_int("seed", seed, NON_NEGATIVE)
+        self._store = Store(self.path)
         self._fitted: tuple[Layout, list[int], Fit] | None = None
         with self._store.transaction() as database:
             for name, value in given.items():
@@ -102,11 +106,7 @@ class Bandit:
             if layout != earlier:
                 _note(database, "features", layout.features)
             if facts["missing_reward"] is not None:
-                query = "SELECT id FROM decisions WHERE counted IS NULL AND time <= ? LIMIT ?"
-                for (late,) in database.execute(
-                    query, (now - facts["wait"], EXPIRED_AT_ONCE)
-                ).fetchall():
-                    _count(database, layout, late, facts["missing_reward"])
+                _count_those_due(database, layout, facts, now)
             arms = database.execute("SELECT label, version FROM arms ORDER BY number").fetchall()
             fit = self._fit(database, layout, [version for _, version in arms])
             (made,) = database.execute("SELECT coalesce(max(number), 0) FROM decisions").fetchone()
@@ -123,28 +123,26 @@ class Bandit:
         """The reward is on disk once this returns. Only the first counts, and gives True."""
         reward = finite(reward, "A reward must be")
         with self._store.transaction() as database:
-            found = database.execute(
-                "SELECT reward FROM decisions WHERE id = ?", (str(id),)
-            ).fetchone()
-            if found is None:
+            query = "SELECT reward, counted FROM decisions WHERE id = ?"
+            if not (found := database.execute(query, (str(id),)).fetchone()):
                 raise InputError(f"No decision has the id {id!r:.80}. Give one that choose gave.")
             if found[0] is not None:
                 return False
-            database.execute("UPDATE decisions SET reward = ? WHERE id = ?", (reward, id))
-            _count(database, _layout(_facts(database)), id, reward)
+            database.execute("UPDATE decisions SET reward = ? WHERE id = ?", (reward, str(id)))
+            # Where silence counts only after a wait, so must a reward, or new arms would look best.
+            if (facts := _facts(database))["missing_reward"] is None or found[1] is not None:
+                _count(database, _layout(facts), str(id), reward)
         return True
 
     def summary(self) -> list[dict[str, Any]]:
-        """For each arm, the rewards that have been learned from, and their plain mean."""
-        rows = self._store.read("SELECT label, sums FROM arms ORDER BY number")
-        sums = [_sums(content, None) for _, content in rows]
+        """For each arm, the number of its rewards that are in the log, and their plain mean."""
+        facts = self._facts_now()
+        counts, sums = Counter[int](), defaultdict[int, float](float)
+        for *_, arm, _, reward in self._settled(facts):
+            counts[arm], sums[arm] = counts[arm] + 1, sums[arm] + reward
         return [
-            {
-                "arm": json.loads(label),
-                "rewards": int(each.pulls[0]),
-                "mean": float(each.mean[0, -1]) if each.pulls[0] else None,
-            }
-            for (label, _), each in zip(rows, sums, strict=True)
+            {"arm": arm, "rewards": counts[i], "mean": sums[i] / counts[i] if counts[i] else None}
+            for i, arm in enumerate(self.arms)
         ]
 
     def write_log(self, path: str | os.PathLike[str]) -> int:
@@ -154,8 +152,7 @@ class Bandit:
             raise InputError(
                 f"The log needs a file of its own whose name ends in .csv, not {path}."
             )
-        with self._store.transaction(durable=False) as database:
-            facts = _facts(database)
+        facts = self._facts_now()
         layout, arms = _layout(facts), self.arms
         names = list(dict.fromkeys(name for name, _ in layout.features)) if layout else []
         with drafting(path) as file:
@@ -192,10 +189,15 @@ class Bandit:
         self._fitted = layout, versions, Fit.of(_all_sums(database, layout), RIDGE, np)
         return self._fitted[2]
 
+    def _facts_now(self) -> dict[str, Any]:
+        """Decisions made after "read_at" may name arms that a reader has not met."""
+        with self._store.transaction(durable=False) as database:
+            return _facts(database) | {"read_at": time.time()}
+
     def _settled(self, facts: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
         """Where silence is a reward, recent decisions wait, or only successes would show."""
         missing, after = facts["missing_reward"], 0
-        latest = time.time() - (0 if missing is None else facts["wait"])
+        latest = facts["read_at"] - (0 if missing is None else facts["wait"])
         query = (
             "SELECT number, id, time, context, arm, propensity, coalesce(reward, counted, ?) "
             "AS paid FROM decisions WHERE number > ? AND time <= ? AND paid IS NOT NULL "
@@ -248,12 +250,12 @@ def _add_arms(database: sqlite3.Connection, labels: list[str]) -> None:
         raise InputError(f"{count} arms cannot each have a chance of {floor:g}. Lower the floor.")
 
 
-def _sums(content: bytes | None, features: int | None) -> Sums:
+def _sums(content: bytes | None, features: int) -> Sums:
     """One arm's. A word that is newer than they are was absent from all their rows."""
     numbers = np.frombuffer(content or bytes(24), "<f8")
     width = math.isqrt(len(numbers))
     mean, products = numbers[1 : 1 + width], numbers[1 + width :].reshape(width, width)
-    if features is not None and (new := [width - 1] * (features + 1 - width)):
+    if new := [width - 1] * (features + 1 - width):
         mean, products = (
             np.insert(mean, new, 0),
             np.insert(np.insert(products, new, 0, 0), new, 0, 1),
@@ -265,6 +267,17 @@ def _all_sums(database: sqlite3.Connection, layout: Layout) -> Sums:
     rows = database.execute("SELECT sums FROM arms ORDER BY number")
     each = [_sums(content, len(layout.features)) for (content,) in rows]
     return Sums(*map(np.concatenate, zip(*each, strict=True)))
+
+
+def _count_those_due(
+    database: sqlite3.Connection, layout: Layout, facts: dict[str, Any], now: float
+) -> None:
+    query = (
+        "SELECT id, coalesce(reward, ?) FROM decisions WHERE counted IS NULL AND time <= ? LIMIT ?"
+    )
+    values = facts["missing_reward"], now - facts["wait"], EXPIRED_AT_ONCE
+    for name, reward in database.execute(query, values).fetchall():
+        _count(database, layout, name, reward)
 
 
 def _count(database: sqlite3.Connection, layout: Layout, name: str, reward: float) -> None:

@@ -1,9 +1,9 @@
 """A visitor's context, as named values and as a row of features."""
 
-import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ def read_context(given: Any) -> Context:
     if given is None:
         return {}
     if not isinstance(given, Mapping):
-        if isinstance(given, str | bytes) or np.ndim(given) != 1:
+        if not (isinstance(given, list | tuple) or np.ndim(given) == 1):
             raise InputError(f"A context is a dict or a row of numbers, not {given!r:.80}.")
         given = {f"x{index}": value for index, value in enumerate(given)}
     if len(given) > MOST_FEATURES:
@@ -36,9 +36,10 @@ def read_context(given: Any) -> Context:
 
 
 def finite(value: Any, wanted: str) -> float:
-    if not isinstance(value, (float, numbers.Real, np.bool_)) or not math.fabs(value) < LARGEST:
+    number: Any = value if isinstance(value, (float, numbers.Real, np.bool_, Decimal)) else np.nan
+    if number != number or abs(number) >= LARGEST:
         raise InputError(f"{wanted} a finite number, not {value!r:.80}.")
-    return float(value)
+    return float(number)
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,10 @@ class RandomPlayer:
         return self._spec.actions.sample(self._rng, len(lanes), legal)
 
 
+def takes_mask(rule: Callable[..., Any]) -> bool:
+    return not inspect.isbuiltin(rule) and "mask" in inspect.signature(rule).parameters
+
+
 class RulePlayer:
     """A function of the observation, or a class whose instances are, one for each episode.
 
@@ -70,7 +74,7 @@ class RulePlayer:
 
     def begin(self, lanes: list[int], seeds: np.ndarray) -> None:
         rule: Any = self._source() if inspect.isclass(self._source) else self._source
-        self._rule, self._wants_mask = rule, "mask" in inspect.signature(rule).parameters
+        self._rule, self._wants_mask = rule, takes_mask(rule)
 
     def decide(self, lanes: np.ndarray, obs: Obs) -> list[Any]:
         (seen,) = self._envs.observations([0])

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 
 from gumption.core.errors import LaneFault
 from gumption.core.protocols import PythonEnvs
-from gumption.core.records import Action, Transition
+from gumption.core.records import Action, Obs, Transition
 from gumption.core.signals import stop_if_signalled
 from gumption.core.spec import Spec
 
@@ -25,9 +26,17 @@ class Survey(NamedTuple):
 
 
 def survey(
-    envs: PythonEnvs, spec: Spec, seed: int, steps: int, seconds: float = math.inf
+    envs: PythonEnvs,
+    spec: Spec,
+    seed: int,
+    steps: int,
+    seconds: float = math.inf,
+    allowed: Callable[[Obs], np.ndarray] | None = None,
 ) -> Survey:
-    """Play the first lane for `steps`, or for fewer if they take over `seconds`."""
+    """Play the first lane for `steps`, or for fewer if they take over `seconds`.
+
+    `allowed` stands in for a mask, where the environment gives none.
+    """
     rng, deadline = np.random.default_rng([seed, 2]), time.perf_counter() + seconds
     seen: list[Transition] = []
     costs: list[float] = []
@@ -39,8 +48,9 @@ def survey(
                 stop_if_signalled()
             if first[0]:
                 obs, action, episodes = envs.reset([0], [seed + episodes]), None, episodes + 1
-            if action is None or spec.masked or rng.random() > CHANCE_OF_HOLDING:
-                action = spec.actions.sample(rng, 1, obs.legal)
+            legal = allowed(obs) if allowed and obs.legal is None else obs.legal
+            if action is None or legal is not None or rng.random() > CHANCE_OF_HOLDING:
+                action = spec.actions.sample(rng, 1, legal)
             began = time.perf_counter()
             next_obs, reward, terminated, truncated = envs.step([0], action)
             costs.append(time.perf_counter() - began)

@@ -22,7 +22,9 @@ class Tally(NamedTuple):
     @classmethod
     def empty(cls, lanes: int, metric_names: list[str]) -> "Tally":
         sums = np.zeros(_METRICS + len(metric_names), np.float32)
-        return cls(np.zeros((2, lanes), np.float32), sums, np.array([np.inf, -np.inf], np.float32))
+        return cls(
+            np.zeros((2, lanes), np.float32), sums, np.finfo(np.float32).max * np.float32([1, -1])
+        )
 
     def cleared(self) -> "Tally":
         empty = Tally.empty(0, [])
