@@ -23,7 +23,9 @@ class Tally(NamedTuple):
     def empty(cls, lanes: int, metric_names: list[str]) -> "Tally":
         sums = np.zeros(_METRICS + len(metric_names), np.float32)
         return cls(
-            np.zeros((2, lanes), np.float32), sums, np.finfo(np.float32).max * np.float32([1, -1])
+            np.zeros((2, lanes), np.float32),
+            sums,
+            np.finfo(np.float32).max * np.array([1, -1], np.float32),
         )
 
     def cleared(self) -> "Tally":
