@@ -63,7 +63,8 @@ class RunJob:
             workers=task.workers,
             step_timeout=task.step_timeout,
             on_report=on_report,
-            turns=self.turns,
+            # One that is tried again has had its share settled already.
+            turns=1 if (path / RECORD).exists() and self.wishes.time is None else self.turns,
             programs=_programs(f"{task.token} {record.settings}"),
         )
         with deferred_signals():

@@ -130,7 +130,7 @@ def read_table(source: Any, needed: Sequence[str], optional: Collection[str] = (
     try:
         if not in_file:
             frame = pl.DataFrame(
-                {str(key): list(source[key]) for key in _keys(source)}, strict=False
+                {str(key): list(map(_cell, source[key])) for key in _keys(source)}, strict=False
             )
         elif Path(source).stat().st_size > LARGEST_BYTES:
             raise InputError(f"{source} is over {LARGEST_BYTES >> 30} GB, the limit for a table.")
@@ -161,6 +161,12 @@ def read_table(source: Any, needed: Sequence[str], optional: Collection[str] = (
     return Table(name, cells, decimal_commas=separator != ",")
 
 
+def _cell(value: Any) -> str | None:
+    """A data frame has its own ways to say that a cell is empty."""
+    missing = not isinstance(value, str) and str(value) in ("None", "nan", "<NA>")
+    return None if missing else str(value)
+
+
 def _keys(source: Any) -> Any:
     return source.columns if hasattr(source, "columns") else source.keys()
 
@@ -182,7 +188,8 @@ def _read_text(path: Path, needed: Sequence[str]) -> tuple[pl.DataFrame, int, st
     index, separator = max(places, key=lambda place: len(wanted & set(map(plain, split(place)))))
     names = split((index, separator))
     body = "".join(lines[index + 1 :]) + text.read()
-    body = re.sub(f'(?<={re.escape(separator)}) +(?=")', "", body) if ' "' in body else body
+    if f"{separator} " in lines[index]:  # Polars would take a quote after a space for text
+        body = re.sub(f'(?<={re.escape(separator)}) +(?=")', "", body)
     # One column more than the header has, to catch a row that has spilled over.
     head = separator.join(map(str, range(len(names) + 1))) + "\n"
     frame = pl.read_csv(

@@ -52,7 +52,8 @@ class Film:
         colours = np.array(indexed.getpalette(), np.uint8).reshape(-1, 3)
         table = np.zeros((256, 4), np.uint8)
         table[: len(colours), 0], table[: len(colours), 1:] = 255, colours
-        return av.VideoFrame.from_ndarray((np.asarray(indexed), table), "pal8")  # type: ignore[arg-type]
+        planes: Any = np.asarray(indexed), table
+        return av.VideoFrame.from_ndarray(planes, "pal8")
 
 
 def _palette_for(first: Image.Image) -> Image.Image:
