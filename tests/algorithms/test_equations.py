@@ -92,7 +92,11 @@ class Lottery(tasks.Task):
         return xp.where(action == 1, 10.0 * (draw < 0.2), 1.0), True, False
 
 
-@pytest.mark.parametrize("extension", [{"quantiles": 10}, {"prioritised": True}], ids=str)
+@pytest.mark.parametrize(
+    "extension",
+    [pytest.param({"quantiles": 10}, marks=pytest.mark.slow), {"prioritised": True}],
+    ids=str,
+)
 def test_dqns_extensions_learn_the_mean_return_and_resume_exactly(extension):
     options = {"algo": "dqn", "steps": 12_000, "hidden": [32], "replay_size": 9000} | extension
     env = Lottery().on("compiled")
@@ -230,7 +234,7 @@ class Mixed(tasks.Task):
         return right - 3 * xp.abs(off).sum(), True, False
 
 
-@pytest.mark.parametrize("backend", ["python", "compiled"])
+@pytest.mark.parametrize("backend", [pytest.param("python", marks=pytest.mark.slow), "compiled"])
 def test_ppo_learns_nested_mixed_actions_in_their_own_units(backend):
     run = helpers.train(Mixed().on(backend), steps=30_000)
     action = gumption.load(run).act([0, 0.5])

@@ -91,7 +91,9 @@ def test_on_the_cliff_q_learning_finds_the_shortest_path_and_sarsa_earns_more_wh
     assert careful > -30 and daring < -40
 
 
-@pytest.mark.parametrize("env", ["Taxi-v4", "FrozenLake8x8-v1"])
+@pytest.mark.parametrize(
+    "env", ["Taxi-v4", pytest.param("FrozenLake8x8-v1", marks=pytest.mark.slow)]
+)
 def test_the_default_is_a_table_that_comes_within_two_percent_of_the_best(env):
     run = helpers.train(env, algo=None)
     assert (run.algo, run.record.backend) == ("q-learning", "compiled")

@@ -53,7 +53,7 @@ class Clocked(Walk):
 def clock(monkeypatch):
     Clocked.now = 0.0
     monkeypatch.setattr(time, "perf_counter", lambda: Clocked.now)
-    for module in ("training", "resuming"):
+    for module in ("running", "results"):
         monkeypatch.setattr(f"gumption.api.{module}.perf_counter", time.perf_counter)
 
 

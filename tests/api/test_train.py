@@ -111,7 +111,10 @@ def test_cartpole_is_solved(algo, steps):
 
 @pytest.mark.parametrize(
     ("example", "steps", "goal"),
-    [("my_env.py:MyEnv", 100_000, 90), ("my_compiled_env.py:Dock", 200_000, -20)],
+    [
+        ("my_env.py:MyEnv", 100_000, 90),
+        pytest.param("my_compiled_env.py:Dock", 200_000, -20, marks=pytest.mark.slow),
+    ],
 )
 def test_the_examples_are_learned(example, steps, goal):
     run = helpers.train(f"{ROOT}/examples/{example}", steps=steps, eval_episodes=20)

@@ -50,6 +50,7 @@ def test_json_is_alone_on_standard_output_even_if_the_environment_prints():
     assert (scored["episodes"], low < scored["return_mean"] < high) == (4, True)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_bar():
     ours, theirs = pty.openpty()
     words = ["train", f"{SIMULATORS}:Walk", "--steps", "500", "--env-arg", "pause=0.002"]

@@ -46,6 +46,7 @@ def test_a_signal_saves_and_stops_even_while_compiling_and_twice(number, moment)
     assert gumption.load("run").act([0, 0, 0, 0]) in (0, 1)
 
 
+@pytest.mark.slow
 def test_a_signal_gets_through_a_step_that_hangs_and_leaves_no_worker():
     Path("broken").touch()
     options = ["--env-arg", "how=hang", "--env-arg", "where=worker", "--workers", 1]

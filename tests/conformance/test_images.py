@@ -27,7 +27,7 @@ def test_whatever_looks_like_an_image_is_learned_from(seer, looks):
     assert seer.train(task, steps=budget(seer), eval_episodes=50).return_mean > 0.8
 
 
-@pytest.mark.always("python", "pqn", "sac")
+@pytest.mark.always("python", "pqn")
 def test_a_camera_and_a_vector_are_used_together(seer):
     task = tasks.CameraAndJoint(seer.actions)
     run = seer.train(task, steps=2 * budget(seer), eval_episodes=50)

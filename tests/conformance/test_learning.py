@@ -18,20 +18,7 @@ print(json.dumps([policy.act(obs).tolist() for obs in json.loads(sys.argv[2])]))
 """
 
 
-@pytest.mark.always(
-    "python",
-    "ppo",
-    "a2c",
-    "reinforce",
-    "dqn",
-    "pqn",
-    "sac",
-    "td3",
-    "es",
-    "cem",
-    "q-learning",
-    "linucb",
-)
+@pytest.mark.always("python", "ppo", "dqn", "sac", "cem", "q-learning", "linucb")
 @pytest.mark.also("tables", "bandits")
 def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     run = subject.train(tasks.FollowTheCue, eval_episodes=100)
@@ -48,9 +35,7 @@ def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     subject.assert_exports(run, tasks.FollowTheCue)
 
 
-@pytest.mark.always(
-    "compiled", "ppo", "dqn", "pqn", "sac", "td3", "es", "dyna-q", "linear-thompson"
-)
+@pytest.mark.always("compiled", "ppo", "dqn", "sac", "es", "dyna-q")
 @pytest.mark.also("tables", "bandits", "predictors")
 def test_a_stopped_run_resumes_bit_for_bit(subject):
     options = subject.options(eval_episodes=5, seed=3)

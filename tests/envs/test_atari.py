@@ -6,6 +6,7 @@ import ale_py
 import gymnasium
 import jax.numpy as jnp
 import numpy as np
+import onnxruntime
 import pytest
 from gymnasium.vector import VectorWrapper
 
@@ -87,7 +88,10 @@ def test_a_loaded_policy_plays_raw_frames_as_it_was_scored_and_resume_is_exact()
     env = gymnasium.make("ALE/Breakout-v5", max_episode_steps=400)
     total = helpers.own_loop(env, lambda obs: pressed.append(policy.act(obs)) or pressed[-1], 5)
     assert (total, len(pressed)) == (scored.returns[0], scored.score.lengths[0])
-    helpers.assert_export_scores_the_same(run, env, episodes=1)
+    exported = onnx_policy.OnnxPolicy(onnxruntime.InferenceSession(gumption.export(run).path))
+    again = []
+    helpers.own_loop(env, lambda obs: again.append(exported(obs)) or again[-1], 5)
+    assert again == pressed
 
 
 class Twitchy(Gunner):

@@ -47,6 +47,7 @@ def test_pgx_2048_is_played_legally():
     assert state.legal_action_mask[run.policy.act(state.observation, state.legal_action_mask)]
 
 
+@pytest.mark.slow
 def test_minatar_is_learned_with_no_mask_and_a_game_for_two_is_refused():
     env = pgx.make("minatar-breakout")
     run = helpers.train("minatar-breakout", algo=None, steps=60_000, eval_episodes=20)

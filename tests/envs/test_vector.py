@@ -96,7 +96,13 @@ def envpool_cartpole(**options):
     return envpool.make("CartPole-v1", env_type="gymnasium", num_envs=8, **options)
 
 
-@pytest.mark.parametrize("make", [envpool_cartpole, lambda: gymnasium.make_vec("CartPole-v1", 8)])
+@pytest.mark.parametrize(
+    "make",
+    [
+        pytest.param(envpool_cartpole, marks=pytest.mark.slow),
+        lambda: gymnasium.make_vec("CartPole-v1", 8),
+    ],
+)
 def test_natively_vectorised_cartpoles_are_solved(make):
     run = helpers.train(make(), steps=100_000, eval_episodes=None)
     assert gumption.eval(run, env="CartPole-v1", episodes=20).return_mean > 450

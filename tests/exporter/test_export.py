@@ -33,6 +33,7 @@ def checked(policy):
     return onnxruntime.InferenceSession(model)
 
 
+@pytest.mark.slow
 def test_the_example_scores_as_eval_does_without_importing_gumption_or_jax():
     run = helpers.train("Taxi-v4", steps=300, recurrent=True)
     exported = json.loads(helpers.command("export", run.path, "--out", "p.onnx", "--json").stdout)

@@ -30,7 +30,7 @@ class Scripted:
     def trained(self, decider, policy):
         return policy
 
-    def play(self, policy, seed, episodes, horizon, until):
+    def play(self, policy, seed, episodes, horizon, watch, until):
         played = len(self.seeds)
         self.seeds += range(seed, seed + episodes)
         return score(*(policy[i % len(policy)] for i in range(played, len(self.seeds))))

@@ -7,7 +7,7 @@ import gymnasium
 import pytest
 
 import gumption
-from gumption.run import journal, loop, storage
+from gumption.run import journal, loop
 from gumption.run.folder import RunFolder
 from tests import helpers, tasks
 from tests.simulators import Breaks, Careless, Licensed, Unseeded, Walk, Wider
@@ -18,7 +18,16 @@ def report_every_step(monkeypatch):
     monkeypatch.setattr(loop, "SLICE_SECONDS", 0)
 
 
-@pytest.mark.parametrize("env", [Walk, Licensed, Careless, "LunarLander-v3", "Hopper-v5"])
+@pytest.mark.parametrize(
+    "env",
+    [
+        Walk,
+        Licensed,
+        pytest.param(Careless, marks=pytest.mark.slow),
+        pytest.param("LunarLander-v3", marks=pytest.mark.slow),
+        "Hopper-v5",
+    ],
+)
 def test_resume_is_exact_in_mid_episode_and_mid_rollout(env, report_every_step):
     options = {"steps": 4000, "eval_episodes": 2}
     unbroken = helpers.train(env, **options)
@@ -29,7 +38,7 @@ def test_resume_is_exact_in_mid_episode_and_mid_rollout(env, report_every_step):
     helpers.assert_same_run(resumed, unbroken)
 
 
-@pytest.mark.parametrize("backend", ["python", "compiled"])
+@pytest.mark.parametrize("backend", [pytest.param("python", marks=pytest.mark.slow), "compiled"])
 def test_going_further_equals_one_longer_run_once_replay_has_wrapped(backend):
     options = {"algo": "sac", "backend": backend, "replay_size": 150, "warmup_steps": 50}
     options["anneal"] = False  # a schedule stretches when its budget does
@@ -76,7 +85,7 @@ def test_a_crash_in_the_users_code_loses_nothing():
 def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
     def fill_disk(report):
         if report.steps > 2000:
-            monkeypatch.setattr(storage.os, "fsync", no_space)
+            monkeypatch.setattr(os, "fsync", no_space)
 
     def no_space(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -84,7 +93,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
     unbroken, fsync = helpers.train(Walk, steps=4000), os.fsync
     with pytest.raises(gumption.GumptionError, match="No space left"):
         helpers.train(Walk, steps=4000, out="run", checkpoint_every=0, on_report=fill_disk)
-    monkeypatch.setattr(storage.os, "fsync", fsync)
+    monkeypatch.setattr(os, "fsync", fsync)
     assert not list(Path("run").glob("*.draft"))
     with Path("run/metrics.jsonl").open("a") as log:
         log.write('{"steps": 20')
