@@ -7,10 +7,14 @@ from gumption.envs.tasks import register_tasks
 
 if TYPE_CHECKING:
     from gumption.api.checking import check as check
+    from gumption.api.estimating import estimate as estimate
     from gumption.api.evaluating import eval as eval
     from gumption.api.exporting import export as export
+    from gumption.api.fitting import fit as fit
     from gumption.api.listing import list as list
     from gumption.api.loading import load as load
+    from gumption.api.recording import Dataset as Dataset
+    from gumption.api.recording import record as record
     from gumption.api.reporting import metrics as metrics
     from gumption.api.reporting import report as report
     from gumption.api.results import Run as Run
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
     from gumption.live.bandit import Bandit as Bandit
     from gumption.live.bandit import Decision as Decision
     from gumption.reports.evaluation import Evaluation as Evaluation
+    from gumption.reports.logs import Estimate as Estimate
     from gumption.run.loop import Report as Report
     from gumption.run.policy import Policy as Policy
 
@@ -43,6 +48,11 @@ _HOMES = {
     "train": "api.training",
     "resume": "api.resuming",
     "eval": "api.evaluating",
+    "fit": "api.fitting",
+    "record": "api.recording",
+    "Dataset": "api.recording",
+    "estimate": "api.estimating",
+    "Estimate": "reports.logs",
     "check": "api.checking",
     "list": "api.listing",
     "solve": "api.solving",

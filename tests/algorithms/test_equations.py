@@ -137,10 +137,10 @@ def test_pqn_regresses_the_chosen_action():
 @pytest.mark.parametrize(("huber", "expected"), [(False, (4.5 + 0.125) / 2), (True, 2.625 / 2)])
 def test_dqns_loss_is_squared_or_counts_large_errors_as_one(huber, expected):
     action = Action(jnp.array([[1], [0]]), None)
-    batch = Batch(TWO_STATES, action, None, None, None, None, None)
+    batch = Batch(TWO_STATES, action, *[None] * 6)
     q, scales = Network(TORSO, constant(1, 1.0, 5.0)), Scales(ENCODER, 1, 0, False)
     agent = DQN(huber=huber, dueling=False)
-    assert agent.td_loss(q, scales, batch, jnp.array([[2.0], [0.5]]), 1.0)[0] == expected
+    assert agent.td_loss(q, scales, batch, jnp.array([[2.0], [0.5]]), 1.0, None)[0] == expected
 
 
 def test_a_target_network_trails_smoothly_or_is_copied_now_and_then():

@@ -6,6 +6,12 @@ from gumption.algorithms.actor_critic.td3 import TD3
 from gumption.algorithms.bandits.epsilon_greedy import EpsilonGreedy
 from gumption.algorithms.bandits.thompson import LinearThompson, Thompson
 from gumption.algorithms.bandits.ucb import UCB, LinUCB
+from gumption.algorithms.offline.bc import BC
+from gumption.algorithms.offline.cql import CQL
+from gumption.algorithms.offline.dagger import DAgger
+from gumption.algorithms.offline.iql import IQL
+from gumption.algorithms.offline.reward_model import RewardModel
+from gumption.algorithms.offline.td3_bc import TD3BC
 from gumption.algorithms.policy_gradient.a2c import A2C
 from gumption.algorithms.policy_gradient.ppo import PPO
 from gumption.algorithms.policy_gradient.reinforce import Reinforce
@@ -53,5 +59,15 @@ ALGORITHMS: dict[str, type[Agent]] = {
     "linucb": LinUCB,
     "linear-thompson": LinearThompson,
 }
-BUILT_IN: dict[str, type[Agent]] = ALGORITHMS | {"solved": Solved}
-"""Also those that a run may hold but `train` does not offer."""
+TAUGHT: dict[str, type[Agent]] = {
+    "bc": BC,
+    "dagger": DAgger,
+    "iql": IQL,
+    "td3-bc": TD3BC,
+    "cql": CQL,
+    "reward-model": RewardModel,
+}
+"""Those that need a log or an expert."""
+OFFERED = ALGORITHMS | TAUGHT
+BUILT_IN: dict[str, type[Agent]] = OFFERED | {"solved": Solved}
+"""Also those that a run may hold but `--algo` does not offer."""

@@ -21,9 +21,7 @@ class Chooser(Agent):
 
     @classmethod
     def refusal(cls, spec: Spec) -> str | None:
-        if len(spec.actions.options) != 1 or spec.actions.continuous:
-            return "needs a single Discrete action"
-        return None
+        return None if spec.actions.is_one_choice else "needs a single Discrete action"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,17 +15,20 @@ from gumption.core.records import Clock, Metrics, Rollout, Tree
 from gumption.core.search import DISCOUNTS, Around, Search
 from gumption.core.settings import COUNT, RATE, UNIT, Range, setting
 from gumption.core.spec import Problem, Spec
+from gumption.memory.archive import Archive
 from gumption.memory.replay import Batch, Replay, updates_due
 from gumption.nets.torso import Torso
 from gumption.ops.sharding import everywhere, shared_out
 
 DEFAULT_REPLAY_BYTES = 2 << 30
+STEPS_TO_CALIBRATE, IMAGES_TO_CALIBRATE = 131_072, 2048
 
 
 class ReplayState(NamedTuple):
     learner: Tree
     gauge: Gauge
     replay: Replay
+    demos: Archive | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +51,15 @@ class ReplayAgent(SeeingAgent):
     replay_size: int = setting(1_000_000, "Transitions remembered.", COUNT)
     warmup_steps: int = setting(1000, "Steps before learning starts.", Range(0, COUNT.high))
     random_warmup: bool = setting(True, "Act at random until then.")
+    demo_share: float = setting(0.25, "With a log: its share of each batch.", Range(0, 0.9))
+    demo_updates: int = setting(
+        2000, "With --demos: updates on them alone, first.", Range(0, 10**6)
+    )
+
+    imitates: ClassVar[bool] = False
+    """Whether it needs of a log only what was seen and done."""
+    one_step: ClassVar[bool] = False
+    """Whether it takes only a log of single decisions."""
 
     prioritised = False  # a subclass that makes it a setting gives "priorities" as a metric
 
@@ -63,6 +75,17 @@ class ReplayAgent(SeeingAgent):
             "warmup_steps": min(cls.warmup_steps, problem.steps // 10),
             "random_warmup": not problem.pretrained,
         }
+
+    @classmethod
+    def default_updates(cls, rows: int) -> int:
+        """The budget of `fit` when the user gives none."""
+        return min(max(10_000, rows // 5), 100_000)
+
+    @classmethod
+    def offline_defaults(cls, spec: Spec, rows: int) -> dict[str, Any]:
+        """As `defaults`, for `fit`."""
+        chosen: dict[str, Any] = {"replay_size": 1, "batch_size": 32 if spec.has_images else 256}
+        return chosen | ({"learning_rate": 3e-4} if spec.has_images else {})
 
     @abstractmethod
     def init_learner(self, spec: Spec, torso: Torso, key: Array) -> Tree:
@@ -89,6 +112,39 @@ class ReplayAgent(SeeingAgent):
     def rate(self, clock: Clock) -> Array:
         return clock.falling(self.learning_rate, self.anneal)
 
+    def calibrated(self, state: ReplayState, archive: Archive) -> ReplayState:
+        """With the scales of a log."""
+        encoder = state.gauge.encoder
+        most = IMAGES_TO_CALIBRATE if encoder.images else STEPS_TO_CALIBRATE
+        steps = archive.stretches(max(1, min(most, (1 << 25) // max(1, encoder.width))))
+        gauge = Gauge.empty(encoder, steps.reward.shape[1]).observe(steps, self.gamma, True)
+        scales = gauge.observe(steps, self.gamma, False).scales._replace(encoder=gauge.encoder)
+        return state._replace(gauge=state.gauge.adopt(scales))
+
+    def study(
+        self, state: ReplayState, archive: Archive, key: Array, clock: Clock
+    ) -> tuple[ReplayState, Metrics]:
+        """One update on a log alone."""
+        sample_key, update_key = jax.random.split(key)
+        batch = archive.sample(sample_key, self.batch_size, self.n_steps, self.gamma)
+        scales = self.scales(state.gauge)
+        learner, metrics = self.update(state.learner, scales, batch, update_key, clock)
+        metrics.pop("priorities", None)
+        return state._replace(learner=learner), metrics
+
+    def draw(self, replay: Replay, demos: Archive | None, key: Array) -> tuple[Batch, int]:
+        """Also gives how many of the samples, which come first, are from replay."""
+        count = 0 if demos is None else int(self.demo_share * self.batch_size)
+        own = replay.sample(key, self.batch_size - count, self.n_steps, self.gamma)
+        if demos is None or not count:
+            return own, self.batch_size
+        shown = demos.sample(jax.random.fold_in(key, 1), count, self.n_steps, self.gamma)
+        shown = shown._replace(priority=jnp.full(count, own.priority.mean()))
+        if not self.imitates:
+            own = own._replace(shown=0 * own.shown)
+            shown = shown._replace(shown=shown.shown * self.batch_size / count)
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts), own, shown), len(own.slot)
+
     def learn(
         self, state: ReplayState, rollout: Rollout, key: Array, clock: Clock
     ) -> tuple[ReplayState, Metrics]:
@@ -100,12 +156,11 @@ class ReplayAgent(SeeingAgent):
         def update(changing: tuple[Tree, Tree], index: Array) -> tuple[Tree, Metrics]:
             learner, priorities = changing
             sample_key, update_key = jax.random.split(jax.random.fold_in(key, index))
-            batch = replay._replace(priorities=priorities).sample(
-                sample_key, self.batch_size, self.n_steps, self.gamma
-            )
+            batch, own = self.draw(replay._replace(priorities=priorities), state.demos, sample_key)
             learner, metrics = self.update(learner, scales, shared_out(batch), update_key, clock)
-            revised = metrics.pop("priorities", None)
-            return (learner, priorities and priorities.set(batch.slot, revised)), metrics
+            revised: Any = metrics.pop("priorities", None)
+            priorities = priorities and priorities.set(batch.slot[:own], revised[:own])
+            return (learner, priorities), metrics
 
         def add_update(index: Array, so_far: tuple[Tree, Metrics]) -> tuple[Tree, Metrics]:
             changing, metrics = update(so_far[0], index)
@@ -116,5 +171,5 @@ class ReplayAgent(SeeingAgent):
         zeros = jax.tree.map(jnp.zeros_like, update.eval_shape(changing, count)[1])
         (learner, priorities), sums = jax.lax.fori_loop(0, count, add_update, (changing, zeros))
         metrics = {name: total / jnp.maximum(count, 1) for name, total in sums.items()}
-        state = ReplayState(learner, gauge, replay._replace(priorities=priorities))
+        state = ReplayState(learner, gauge, replay._replace(priorities=priorities), state.demos)
         return state, metrics | {"updates": count}

@@ -9,7 +9,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from gumption.algorithms import ALGORITHMS, BUILT_IN
+from gumption.algorithms import ALGORITHMS, BUILT_IN, OFFERED
+from gumption.algorithms.replay_agent import ReplayAgent
 from gumption.core.errors import InputError, suggest
 from gumption.core.protocols import Agent
 from gumption.core.references import load_from_file, reference_to, split_file_reference
@@ -29,7 +30,7 @@ def find_algorithm(algo: Algo) -> tuple[str, type[Agent]]:
             found = load_from_file(*file)
         elif (found := BUILT_IN.get(algo.lower().replace("_", "-"))) is None:
             raise InputError(
-                f"There is no algorithm {algo!r}. {suggest(algo, ALGORITHMS)} "
+                f"There is no algorithm {algo!r}. {suggest(algo, OFFERED)} "
                 "`gumption list` shows all; your own is file.py:Name."
             )
     if not (inspect.isclass(found) and issubclass(found, Agent)):
@@ -49,6 +50,33 @@ def require_fit(name: str, algorithm: type[Agent], spec: Spec) -> None:
         raise InputError(
             f"{name} {reason}, but this {space.name} space is {space}. "
             f"Leave --algo out, or use one of: {', '.join(fitting)}."
+        )
+
+
+def require_teacher(
+    name: str, algorithm: type[Agent], spec: Spec, demos: bool, expert: bool, earlier: bool
+) -> None:
+    """That it is given what it learns from, and nothing that it could not use."""
+
+    def replays(kind: type[Agent]) -> bool:
+        is_clone = kind.continues_as and not kind.asks_expert
+        return issubclass(kind, ReplayAgent) and not (kind.one_step or is_clone)
+
+    if expert != algorithm.asks_expert:
+        raise InputError(
+            f"{name} asks no expert. Leave --algo out."
+            if expert
+            else f"{name} needs someone to ask: --expert RUN, or --expert file.py:name."
+        )
+    if algorithm.offline and not (replays(algorithm) and (demos or earlier or expert)):
+        also = ", or give `gumption train` --demos DATA" * replays(algorithm)
+        raise InputError(f"{name} learns from a log. Use `gumption fit DATA`{also}.")
+    if demos and not replays(algorithm):
+        able = [
+            n for n, a in OFFERED.items() if replays(a) and not (a.refusal(spec) or a.asks_expert)
+        ]
+        raise InputError(
+            f"{name} cannot use demonstrations. Leave --algo out, or use one of: {', '.join(able)}."
         )
 
 
@@ -94,7 +122,7 @@ def read_choices(
     """The algorithm and its settings. A file may name a built-in algorithm, as `tune`'s does."""
     settings = read_config(config) | dict(settings)
     named = settings.pop("algo", None)
-    if algo is None and named is not None and str(named).lower() not in ALGORITHMS:
+    if algo is None and named is not None and str(named).lower() not in OFFERED:
         raise InputError(
             f"The settings name algo={named!r}, which is not built in. Give it with --algo."
         )

@@ -51,6 +51,10 @@ def choose_algorithm(
     return ranked[0]
 
 
+def choose_for_demos(spec: Spec) -> str:
+    return "cql" if spec.actions.is_one_choice else "iql" if spec.actions.options else "td3-bc"
+
+
 def learning_seconds(spec: Spec) -> float:
     """Roughly what PPO adds to each step, on a small CPU."""
     kind = "pictures" if spec.has_pictures else "grids" if spec.has_images else "vectors"

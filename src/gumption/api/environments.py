@@ -7,6 +7,7 @@ import json
 import uuid
 import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,14 @@ def new_recipe(
     return recipe
 
 
+def recipe_to_resume(
+    record: Record, folder: Path, env: Any, env_args: Mapping[str, Any] | None
+) -> Recipe | None:
+    """A fit needs none, unless it is to be scored."""
+    needed = not record.is_fit or record.eval_episodes != 0
+    return stored_recipe(record, folder, env, env_args) if needed else None
+
+
 def stored_recipe(
     record: Record,
     folder: Path | None,
@@ -80,6 +89,11 @@ def stored_recipe(
     if env is None and folder and (model := RunFolder(folder).read_model(record.spec.labels)):
         return find_recipe(model, given, limit)
     if env is None:
+        if record.env_reference is None and record.is_fit and not record.env_mark:
+            raise InputError(
+                f"This run was fitted to {record.env}, and has no environment. Name one with "
+                "--env, or judge it from a log with `gumption estimate`."
+            )
         if record.env_reference is None:
             raise InputError(
                 f"{record.env} was given from Python in a form that cannot be stored. Give it "
@@ -97,7 +111,7 @@ def stored_recipe(
         hint = " If the run's environment has moved, give it with --env." if env is None else ""
         raise InputError(f"{error}{hint}") from None
     if env is not None and not same_name:
-        return recipe
+        return replace(recipe, columns=record.spec.columns)
     missing = [key for key in record.env_args if key not in given]
     if missing and not recipe.takes_stored_arguments:
         raise InputError(
@@ -105,7 +119,7 @@ def stored_recipe(
             "Give them again: "
             + " ".join(f"--env-arg {key}={record.env_args[key]!r}" for key in missing)
         )
-    return Recipe(recipe.name, recipe.reference, recipe.target, record.env_args | given, limit)
+    return replace(recipe, arguments=record.env_args | given, columns=record.spec.columns)
 
 
 def source_inside(reference: str, folder: Path) -> bool:

@@ -12,6 +12,7 @@ from gumption.api.environments import stored_recipe
 from gumption.api.loading import load
 from gumption.api.results import Run, Seeds, supplied_again
 from gumption.api.wiring import build_evaluator
+from gumption.core.columns import Columns
 from gumption.core.errors import InputError
 from gumption.core.images import LONGEST_SIDE
 from gumption.core.references import load_from_file, split_file_reference
@@ -41,6 +42,10 @@ class Contestant:
     @property
     def horizon(self) -> int:
         return self.policy.horizon if self.policy else SHORTEST_HORIZON
+
+    @property
+    def columns(self) -> Columns | None:
+        return self.policy.spec.columns if self.policy else None
 
     def prepare(self, simulator: Simulator) -> None:
         if self.policy:
@@ -91,8 +96,11 @@ def eval(
     scores, transcripts = {}, {}
     for name, contestant in field.items():
         # Opened for each, since every run has its own way of reading observations.
-        with deferred_signals(), Simulator(recipe, workers, single, timeout) as simulator:
+        shown = replace(recipe, columns=contestant.columns)
+        with deferred_signals(), Simulator(shown, workers, single, timeout) as simulator:
             contestant.prepare(simulator)
+            if trace_path and any(each.columns for each in field.values()):
+                raise InputError("--trace cannot follow a policy that was fitted to a table.")
             spec, horizon = simulator.spec, simulator.limit or field["policy"].horizon
             width = sum(each.size for each in spec.observation.fields)
             if trace_path and (width > WIDEST_TRACE or spec.observation.lenses):

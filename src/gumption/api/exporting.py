@@ -57,14 +57,16 @@ def export(
     """Write the greedy policy with all its preprocessing, if ONNX Runtime then agrees with it."""
     require_extra("export", "onnx", "onnx", "onnxruntime")
     from gumption.exporter.checking import check
+    from gumption.exporter.columns import with_columns
     from gumption.exporter.graph import signature
     from gumption.exporter.model import Exported
 
     path, folder = options.output(out, "--out", ".onnx"), one_run(run)
-    exported = Exported(load(folder.path, which, supplied_again(run, None, None, algo)[2]))
+    policy = load(folder.path, which, supplied_again(run, None, None, algo)[2])
+    exported = Exported(policy)
     model = exported.build(gumption.__version__)
-    content = model.SerializeToString()
-    agreement = check(content, exported)
-    storage.write_bytes(path, content)
+    agreement = check(model.SerializeToString(), exported)
+    model = with_columns(model, exported, policy) if policy.spec.columns else model
+    storage.write_bytes(path, model.SerializeToString())
     inputs, outputs = signature(model.graph.input), signature(model.graph.output)
     return Export(path, folder.path, inputs, outputs, *agreement)

@@ -10,8 +10,8 @@ from typing import Any
 
 from gumption.api import options
 from gumption.api.algorithms import stored_agent
-from gumption.api.running import Wishes, begin, carry_on
-from gumption.api.wiring import Means, Wiring
+from gumption.api.running import Wishes, begin, carry_on, opened
+from gumption.api.wiring import Lesson, Means, Wiring
 from gumption.core.errors import InputError, require_extra
 from gumption.core.processes import usable_cores
 from gumption.core.protocols import Agent
@@ -26,6 +26,7 @@ from gumption.run.loop import Report
 from gumption.run.pools.base import Pool, ThisProcess
 from gumption.run.pools.processes import Processes
 from gumption.run.seeds import Template
+from gumption.run.trees import tree_bytes
 
 PROCESS_BYTES = 700 << 20
 """JAX and its compiler, before any of a run's own arrays."""
@@ -37,11 +38,12 @@ _latest_programs: dict[str, dict[Any, Any]] = {}
 class Task:
     """What the jobs of one command share."""
 
-    recipe: Recipe
+    recipe: Recipe | None
     algorithm: type[Agent]
     workers: int | None
     step_timeout: float | None
     start: Tree = None
+    lesson: Lesson = Lesson()
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -63,6 +65,7 @@ class RunJob:
             workers=task.workers,
             step_timeout=task.step_timeout,
             on_report=on_report,
+            lesson=task.lesson,
             # One that is tried again has had its share settled already.
             turns=1 if (path / RECORD).exists() and self.wishes.time is None else self.turns,
             programs=_programs(f"{task.token} {record.settings}"),
@@ -73,9 +76,8 @@ class RunJob:
                     agent = stored_agent(folder.read_record(), task.algorithm)
                     carry_on(folder, agent, task.recipe, self.wishes, means)
                 return
-            single, agent = record.single_instance, stored_agent(record, task.algorithm)
-            with Simulator(task.recipe, task.workers, single, task.step_timeout) as simulator:
-                simulator.expect(record.spec)
+            agent = stored_agent(record, task.algorithm)
+            with opened(task.recipe, record, means) as simulator:
                 begin(self.template, agent, simulator, folder, means, task.start)
 
 
@@ -128,19 +130,21 @@ class Spread:
         return pool
 
     def task(
-        self, recipe: Recipe, algorithm: type[Agent], means: Means, start: Tree = None
+        self, recipe: Recipe | None, algorithm: type[Agent], means: Means, start: Tree = None
     ) -> Task:
         # On a cluster a job has one core, which its environments' workers would only share.
         workers = 0 if self.address and means.workers is None else means.workers
-        return Task(recipe, algorithm, workers, means.step_timeout, start)
+        return Task(recipe, algorithm, workers, means.step_timeout, start, means.lesson)
 
 
-def job_bytes(record: Record, agent: Agent, simulator: Simulator, means: Means) -> tuple[int, int]:
+def job_bytes(
+    record: Record, agent: Agent, simulator: Simulator | None, means: Means
+) -> tuple[int, int]:
     """What one run needs of memory, and of disk. Refuses whatever a run itself would."""
     collector = Wiring(
         record, agent, simulator, None, replace(means, progress=False)
     ).loop.collector
-    return collector.memory_bytes, collector.state_bytes
+    return collector.memory_bytes + 2 * tree_bytes(means.lesson.archive), collector.state_bytes
 
 
 def require_disk(path: Path, runs: int, run_bytes: int) -> None:
@@ -153,7 +157,8 @@ def require_disk(path: Path, runs: int, run_bytes: int) -> None:
 
 
 def _why_it_stays(task: Task, record: Record) -> str | None:
-    if record.single_instance or (task.recipe.is_instance and record.backend == "python"):
+    ready_made = task.recipe and task.recipe.is_instance and record.backend != "compiled"
+    if record.single_instance or ready_made:
         return "there is only one instance of it"
     try:
         pack(task)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from gumption.algorithms import ALGORITHMS
+from gumption.algorithms import OFFERED
 from gumption.api.algorithms import Algo, find_algorithm
 from gumption.api.presets import PRESETS
 from gumption.core.protocols import Agent
@@ -54,7 +54,7 @@ def list(algo: Algo | None = None) -> Listing:
         tasks += [{"id": name, "actions": "Discrete; needs the minatar extra"} for name in MINATAR]
         tasks += [{"id": name, "actions": actions} for name, (_, actions) in TASKS.items()]
         return Listing(
-            algorithms=[_describe(*entry) for entry in ALGORITHMS.items()],
+            algorithms=[_describe(*entry) for entry in OFFERED.items()],
             tasks=tasks,
             presets=[{"name": name, "summary": each.summary} for name, each in PRESETS.items()],
         )

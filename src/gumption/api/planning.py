@@ -6,10 +6,17 @@ from importlib.metadata import version
 from typing import Any
 
 from gumption.algorithms import BUILT_IN
-from gumption.api.algorithms import find_algorithm, require_fit, require_settings
+from gumption.api.algorithms import (
+    find_algorithm,
+    lacking,
+    require_fit,
+    require_settings,
+    require_teacher,
+)
 from gumption.api.defaults import (
     SLOW_STEP_SECONDS,
     choose_algorithm,
+    choose_for_demos,
     default_budget,
     steps_in,
     suits_a_table,
@@ -20,6 +27,7 @@ from gumption.core.protocols import Agent
 from gumption.core.references import code_mark
 from gumption.core.settings import read_settings
 from gumption.core.spec import Problem, Spec
+from gumption.envs.recipes import Recipe
 from gumption.envs.simulator import Simulator
 from gumption.reports.wording import duration
 from gumption.run.folder import Record
@@ -48,6 +56,8 @@ class Request:
     checkpoint_every: float = 60
     earlier: tuple[str, Record] | None = None
     """The folder and record of the run whose policy is the start."""
+    demos: bool = False
+    expert: bool = False
     side_by_side: bool = False
     """Whether other runs will have copies of the environment at the same time."""
     turns: int = 1
@@ -71,6 +81,10 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         simulator.expect(replace(request.earlier[1].spec, atari=simulator.spec.atari))
     spec, reasons = simulator.spec, []
     backend = request.backend
+    if request.expert:
+        if backend == "compiled" or simulator.vector:
+            raise InputError("An expert is asked from Python, about one environment at a time.")
+        backend = "python"
     if backend == "auto":
         backend = "compiled" if simulator.natively_compiled or simulator.has_twin else "python"
     steps_played, step_seconds = _first_look(request, simulator) if backend == "python" else (0, 0)
@@ -79,7 +93,10 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         fitting = steps_in(request.time / request.turns, step_seconds, spec)
         expected = min(expected or fitting, fitting)
 
-    if request.algorithm is None:
+    if request.algorithm is None and request.demos:
+        name = choose_for_demos(spec)
+        reasons.append(f"Chose {name}, which imitates at first; --algo picks another.")
+    elif request.algorithm is None:
         steps_bind = request.time is None or step_seconds > SLOW_STEP_SECONDS
         tabular = suits_a_table(spec, expected)
         if tabular:
@@ -92,6 +109,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         )
         reasons.append(f"Chose {name}, since {why}; --algo picks another.")
     name, algorithm = request.algorithm or find_algorithm(name)
+    require_teacher(name, algorithm, spec, request.demos, request.expert, bool(request.earlier))
     require_fit(name, algorithm, spec)
     require_settings(name, algorithm, request.settings, spec)
     settings = read_settings(algorithm, name, request.settings)
@@ -129,19 +147,22 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         expected,
         compiled=backend == "compiled",
         num_envs=settings.get("num_envs"),
-        pretrained=bool(request.earlier),
+        pretrained=bool(request.earlier) or request.demos,
         timed=request.time is not None,
         given=settings,
     )
     usual: dict[str, Any] = {"frames": ATARI_FRAMES} if spec.atari and spec.has_images else {}
     agent = algorithm(**usual | algorithm.defaults(problem) | settings)
     _require_images(spec, settings)
+    if request.demos and (agent.history or agent.frames > 1 or spec.atari):
+        raise InputError("Demonstrations cannot be used with a history, stacked frames or Atari.")
     if simulator.vector and simulator.vector.idles:
         agent = _for_idle_steps(agent, settings)
     may_survey = request.eval_episodes != 0 and "history" not in settings and not agent.history
     may_survey &= (
         agent.reads_history and not problem.recurrent and agent.frames == 1 and not problem.images
     )
+    may_survey &= not (request.demos or agent.offline)
     record = replace(
         new_record(request, simulator, backend, name, agent),
         single_instance=single,
@@ -154,12 +175,30 @@ def plan(request: Request, simulator: Simulator) -> Plan:
 def new_record(
     request: Request, simulator: Simulator, backend: str, name: str, agent: Agent
 ) -> Record:
-    reference, arguments = storable(simulator.recipe)
+    record = bare_record(request, simulator.recipe.name, simulator.spec, backend, name, agent)
+    return replace(record, **environment_facts(simulator.recipe))
+
+
+def environment_facts(recipe: Recipe) -> dict[str, Any]:
+    reference, arguments = storable(recipe)
+    return {
+        "env": recipe.name,
+        "env_reference": reference,
+        "env_args": arguments,
+        "max_episode_steps": recipe.max_episode_steps,
+        "env_mark": mark_of(recipe),
+    }
+
+
+def bare_record(
+    request: Request, task: str, spec: Spec, backend: str, name: str, agent: Agent
+) -> Record:
+    """Of a run that has no environment."""
     return Record(
-        env=simulator.recipe.name,
-        env_reference=reference,
-        env_args=arguments,
-        max_episode_steps=simulator.recipe.max_episode_steps,
+        env=task,
+        env_reference=None,
+        env_args={},
+        max_episode_steps=None,
         single_instance=False,
         backend=backend,
         algo=name,
@@ -174,9 +213,8 @@ def new_record(
         eval_episodes=request.eval_episodes,
         checkpoint_every=request.checkpoint_every,
         versions=_versions(),
-        spec=simulator.spec,
+        spec=spec,
         algo_mark="" if BUILT_IN.get(name) is type(agent) else code_mark(type(agent)),
-        env_mark=mark_of(simulator.recipe),
     )
 
 
@@ -235,7 +273,10 @@ def _inherited(
     earlier: Record, algorithm: type[Agent], name: str, given: dict[str, Any]
 ) -> dict[str, Any]:
     """The settings that give a stored policy its shape, and its values their meaning."""
-    stored = read_settings(algorithm, name, earlier.settings)
+    unknown = lacking(algorithm, earlier.settings)
+    stored = read_settings(
+        algorithm, name, {k: x for k, x in earlier.settings.items() if k not in unknown}
+    )
     for key in algorithm.shaping:
         if key in given and given[key] != stored[key]:
             raise InputError(

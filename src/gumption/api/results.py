@@ -35,6 +35,8 @@ class Run(Result):
     seconds: float
     exact: bool | None = None
     resumed_from: int | None = None
+    constant: bool = False
+    """Whether a fitted policy gives the same action all over its log."""
     record: Record = field(repr=False)
     agent: Agent = field(repr=False)
     source: tuple[Any, dict[str, Any]] = field(repr=False)
@@ -102,7 +104,10 @@ class Run(Result):
         return str(self.path)
 
     def __str__(self) -> str:
-        return closing(self.record, self.path, self, self.seconds)
+        text = closing(self.record, self.path, self, self.seconds)
+        return (
+            text + "\nThe policy is constant: it gives one action all over the log." * self.constant
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from gumption.api import options
 from gumption.api.algorithms import Algo, stored_agent
-from gumption.api.environments import stored_recipe
+from gumption.api.environments import recipe_to_resume
 from gumption.api.hosting import follow, lead, open_placement
 from gumption.api.jobs import Spread
+from gumption.api.lessons import stored_lesson
 from gumption.api.results import Run, Seeds, Tuning, supplied_again
 from gumption.api.running import Wishes, carry_on
 from gumption.api.seeding import resume_seeds
@@ -30,6 +32,8 @@ def resume(
     env: Any = None,
     env_args: Mapping[str, Any] | None = None,
     algo: Algo | None = None,
+    data: Any = None,
+    expert: Any = None,
     workers: int | None = None,
     step_timeout: float | None = None,
     checkpoint_every: float | None = None,
@@ -45,8 +49,8 @@ def resume(
 ) -> Run | Seeds | Tuning:
     """Carry on to the run's budget, to a new total of `steps`, or for `time` seconds more.
 
-    `run` may also be a folder of seeds, or a search. `env` and `algo` are needed only where the
-    folder cannot supply them.
+    `run` may also be a folder of seeds, or a search. `env`, `algo`, `data` and `expert` are needed
+    only where the folder cannot supply them.
     """
     means = Means.read(workers, step_timeout, progress, on_report)
     every = None if checkpoint_every is None else options.checkpoint_every(checkpoint_every)
@@ -65,7 +69,7 @@ def resume(
 
         return resume_search(folder, env, env_args, algo, trials, wishes, means, spread)
     if group:
-        return resume_seeds(group, env, env_args, algo, wishes, means, spread)
+        return resume_seeds(group, env, env_args, algo, wishes, means, spread, data, expert)
 
     if devices is None and hosts is None and (folder.path / RECORD).is_file():
         devices = folder.read_record().devices
@@ -78,6 +82,11 @@ def resume(
             with folder.locked():
                 stored = folder.read_record()
                 agent = stored_agent(stored, algo)
-                recipe = stored_recipe(stored, folder.path, env, env_args)
+                recipe = recipe_to_resume(stored, folder.path, env, env_args)
+                if stored.is_fit and (hosts or devices != stored.devices):
+                    raise InputError("A fit uses one device. Leave --devices and --hosts out.")
+                means = replace(
+                    means, lesson=stored_lesson(stored, agent, folder.path, data, expert)
+                )
                 ended = dismiss(carry_on(folder, agent, recipe, wishes, means))
-    return Run.of(ended, means, (env, recipe.arguments))
+    return Run.of(ended, means, (env, recipe.arguments if recipe else {}))

@@ -1,7 +1,9 @@
 """Takes one run from its start, or from its checkpoint, to its end."""
 
+import contextlib
 import itertools
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
@@ -55,30 +57,39 @@ class Wishes(NamedTuple):
         )
 
 
+@contextlib.contextmanager
+def opened(recipe: Recipe | None, record: Record, means: Means) -> Iterator[Simulator | None]:
+    """The environment of a run that is planned already, if it has one."""
+    if recipe is None:
+        yield None
+        return
+    with Simulator(recipe, means.workers, record.single_instance, means.step_timeout) as simulator:
+        simulator.expect(record.spec)
+        yield simulator
+
+
 def begin(
     template: Template,
     agent: Agent,
-    simulator: Simulator,
+    simulator: Simulator | None,
     out: RunFolder | None,
     means: Means,
     start: Tree = None,
-    reasons: tuple[str, ...] = (),
+    reasons: Sequence[str] = (),
 ) -> Ended:
     record = template.record
     deadline = None if record.time is None else Deadline(means.began, record.time)
     wiring = Wiring(record, agent, simulator, deadline, means)
-    wiring.loop.collector.start(start)
+    wiring.start(start)
     wiring.loop.judge.state.eval_steps = template.steps_played
     wiring.loop.state.seconds = perf_counter() - means.began
-    # The starting policy is a candidate too, in case training on makes it worse.
-    wiring.loop.state.check_due = (
-        start is not None and record.eval_episodes != 0 and not agent.settles
-    )
 
     folder = out or new_folder(record)
     with folder.locked():
         folder.require_unused()
         save(wiring.loop, folder)
+        if fingerprints := means.lesson.fingerprints:
+            folder.write_fingerprints(fingerprints)
         folder.write_record(record)
         means.say(opening(record, folder.path, list(reasons)))
         result = wiring.run_to_end(folder)
@@ -86,7 +97,7 @@ def begin(
 
 
 def carry_on(
-    folder: RunFolder, agent: Agent, recipe: Recipe, wishes: Wishes, means: Means
+    folder: RunFolder, agent: Agent, recipe: Recipe | None, wishes: Wishes, means: Means
 ) -> Ended:
     """The caller holds the folder's lock."""
     stored = folder.read_record()
@@ -106,9 +117,9 @@ def carry_on(
 
     record = replace(record, **means.placement.layout)  # type: ignore[arg-type]
     moved = record.devices * record.hosts != stored.devices * stored.hosts
-    with Simulator(recipe, means.workers, record.single_instance, means.step_timeout) as simulator:
-        simulator.expect(record.spec)
-        _require_lanes(simulator, agent.num_envs, was_vector="idle" in tensors)
+    with opened(recipe, record, means) as simulator:
+        if simulator and not record.is_fit:
+            _require_lanes(simulator, agent.num_envs, was_vector="idle" in tensors)
         deadline = None if record.time is None else Deadline(means.began, record.time - spent)
         wiring, repeats = Wiring(record, agent, simulator, deadline, means), True
         if facts["history"] == agent.history:
@@ -178,6 +189,8 @@ def _with_new_budget(
             time=time and facts["loop"]["seconds"] + time,
             stop_at=None if facts["judge"]["solved"] else record.stop_at,
         )
+    if stop_at is not None and record.is_fit:
+        raise InputError("--stop-at is for a run that plays, and this one was fitted to a log.")
     if stop_at is not None and record.eval_episodes == 0:
         raise InputError("--stop-at needs evaluation, and this run has --eval-episodes 0.")
     return record if stop_at is None else replace(record, stop_at=stop_at)

@@ -10,16 +10,16 @@ import jax
 import numpy as np
 
 from gumption.api.algorithms import Algo, find_algorithm, require_fit, stored_agent
-from gumption.api.environments import stored_recipe
+from gumption.api.environments import recipe_to_resume
 from gumption.api.jobs import RunJob, Spread, Task, job_bytes, require_disk
+from gumption.api.lessons import stored_lesson
 from gumption.api.loading import load
 from gumption.api.results import Seeds
-from gumption.api.running import INEXACT, Wishes, new_folder
+from gumption.api.running import INEXACT, Wishes, new_folder, opened
 from gumption.api.tabulating import tabulate
 from gumption.api.wiring import Means
 from gumption.core.errors import Diverged, GumptionError, InputError, Stopped
 from gumption.core.signals import deferred_signals
-from gumption.envs.simulator import Simulator
 from gumption.reports.progress import show_total
 from gumption.reports.summary import opening
 from gumption.reports.wording import count, number
@@ -64,19 +64,22 @@ def resume_seeds(
     wishes: Wishes,
     means: Means,
     spread: Spread,
+    data: Any = None,
+    expert: Any = None,
 ) -> Seeds:
     """A new budget goes to every seed, and a time is shared among them."""
     folder, record = RunFolder(group.path), group.template.record
-    agent, recipe = stored_agent(record, algo), stored_recipe(record, folder.path, env, env_args)
+    agent, recipe = stored_agent(record, algo), recipe_to_resume(record, folder.path, env, env_args)
     if wishes.stop_at is not None and record.eval_episodes == 0:
         raise InputError("--stop-at needs evaluation, and this run has --eval-episodes 0.")
     with deferred_signals(), folder.locked(), saved_in(folder):
         if wishes.steps and wishes.steps < (fewest := _steps_asked_or_made(group)):
             raise InputError(f"--steps is each seed's new total, so it is at least {fewest:,}.")
-        with Simulator(recipe, 0, record.single_instance, means.step_timeout) as simulator:
-            simulator.expect(record.spec)
-            memory, _ = job_bytes(record, agent, simulator, means)
         unbegun = any(not (run.path / RECORD).exists() for run in group.runs.values())
+        lesson = stored_lesson(record, agent, folder.path, data, expert, begun=not unbegun)
+        means = replace(means, lesson=lesson)
+        with opened(recipe, record, replace(means, workers=0)) as simulator:
+            memory, _ = job_bytes(record, agent, simulator, means)
         start = starting_weights(record.started_from if unbegun else None, type(agent))
         task = spread.task(recipe, type(agent), means, start)
         with spread.open(task, record, group.count, memory) as pool:
@@ -99,7 +102,9 @@ def resume_seeds(
 
             noting = replace(means, on_report=note)
             _require_none(run_seeds([group], task, pool, noting, wishes, deadline), group)
-    return Seeds.of(group, type(agent), means, (env, recipe.arguments)).resumed(firsts)
+    return Seeds.of(group, type(agent), means, (env, recipe.arguments if recipe else {})).resumed(
+        firsts
+    )
 
 
 def run_seeds(
@@ -150,11 +155,12 @@ def run_seeds(
 def starting_weights(run: str | None, algorithm: Algo) -> Any:
     if run is None:
         return None
-    if (kind := find_algorithm(algorithm)[1]).predicts:
-        policy = load(run, algo=kind if RunFolder(run).read_record().own_algo else None)
+    kind = find_algorithm(algorithm)[1]
+    policy = load(run, algo=kind if RunFolder(run).read_record().own_algo else None)
+    if kind.predicts:
         require_fit(kind.__name__, kind, policy.spec)
         return tabulate(policy).astype(np.float32)
-    return jax.tree.map(np.array, load(run, algo=algorithm).weights)
+    return jax.tree.map(np.array, policy.weights)
 
 
 @contextlib.contextmanager

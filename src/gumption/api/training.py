@@ -2,25 +2,28 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from gumption.api import options
-from gumption.api.algorithms import Algo, find_algorithm, read_choices, stored_agent
+from gumption.api.algorithms import Algo, find_algorithm, read_choices
 from gumption.api.environments import new_recipe
+from gumption.api.evaluating import PolicyLike
 from gumption.api.hosting import follow, lead, open_placement
 from gumption.api.jobs import Spread, job_bytes
 from gumption.api.planning import Request, plan
 from gumption.api.presets import find_preset
-from gumption.api.results import Run, Seeds, supplied_again
+from gumption.api.results import Run, Seeds
 from gumption.api.running import begin
 from gumption.api.seeding import starting_weights, train_seeds
+from gumption.api.teaching import Teaching
 from gumption.api.wiring import Means, OnReport
 from gumption.core.errors import InputError
 from gumption.core.signals import deferred_signals
+from gumption.data.roles import Roles
 from gumption.envs.simulator import Simulator
 from gumption.reports.tensorboard import require_tensorboard
 from gumption.run.folder import RunFolder
-from gumption.run.seeds import one_run
 
 
 def train(
@@ -34,6 +37,8 @@ def train(
     seeds: int | None = None,
     out: str | os.PathLike[str] | None = None,
     from_: str | os.PathLike[str] | None = None,
+    demos: Any = None,
+    expert: PolicyLike | None = None,
     preset: str | None = None,
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     env_args: Mapping[str, Any] | None = None,
@@ -57,6 +62,7 @@ def train(
     """Train a policy on `env`: a Gymnasium id, `file.py:Name`, a class, a function or an instance.
 
     Other keywords are settings of the algorithm, and go over those in `config` and `preset`.
+    With `demos`, a table's columns are named as for `fit`.
     The options are those of `gumption train`, with `from_` for `--from`. Gives a `Run` or, with
     `seeds`, a `Seeds`. Raises `InputError` if the input is at fault, and `Stopped`, with the run
     saved, on SIGINT or SIGTERM.
@@ -65,7 +71,9 @@ def train(
         Means.read(workers, step_timeout, progress, on_report),
         Spread.read(jobs, address),
     )
-    seeds, earlier, start = options.seeds(seeds), None, None
+    seeds, roles = options.seeds(seeds), Roles() if demos is None else Roles.take(settings)
+    if expert is not None and hosts is not None:
+        raise InputError("An expert follows one environment, which hosts cannot share out.")
     options.require_one_way(seeds is not None, spread.given, devices, hosts)
     if tensorboard:
         require_tensorboard()
@@ -80,12 +88,9 @@ def train(
         if means.follows:
             return follow(env, env_args, algo, means)
         with lead(means) as dismiss:
-            if from_ is not None:
-                source = one_run(from_)
-                earlier = str(source.path.resolve()), source.read_record()
-                if algo is None or not find_algorithm(algo)[1].predicts:
-                    algo = type(stored_agent(earlier[1], supplied_again(from_, env, None, algo)[2]))
-                start = starting_weights(earlier[0], algo)
+            taught = Teaching.read(algo, from_, demos, roles, expert)
+            algo, earlier = taught.algo, taught.earlier
+            start = starting_weights(earlier[0], algo) if earlier and algo else None
             request = Request(
                 algorithm=None if algo is None else find_algorithm(algo),
                 settings=settings,
@@ -97,6 +102,8 @@ def train(
                 eval_episodes=options.eval_episodes(eval_episodes),
                 checkpoint_every=options.checkpoint_every(checkpoint_every),
                 earlier=earlier,
+                demos=taught.log is not None,
+                expert=expert is not None,
                 side_by_side=(seeds or 1) > 1 and spread.jobs != 1,
                 turns=spread.turns(seeds or 1),
             )
@@ -109,10 +116,15 @@ def train(
                 folder.require_unused()
             recipe = new_recipe(env, env_args, options.max_episode_steps(max_episode_steps), folder)
 
+            recipe = replace(recipe, columns=taught.columns)
             with Simulator(recipe, means.workers, step_timeout=means.step_timeout) as simulator:
                 planned = plan(request, simulator)
-                template = planned.template(tensorboard=tensorboard, **means.placement.layout)
-                agent, reasons = planned.agent, tuple(planned.reasons)
+                sources = {"data": taught.source, "expert": taught.expert_place}
+                template = planned.template(
+                    tensorboard=tensorboard, **sources, **means.placement.layout
+                )
+                agent, reasons = planned.agent, (*taught.notes, *planned.reasons)
+                means = replace(means, lesson=taught.lesson(agent, template.record.spec))
                 if seeds is None:
                     ended = dismiss(
                         begin(template, agent, simulator, folder, means, start, reasons)

@@ -170,4 +170,8 @@ def _search(
     verdict = Searcher(
         folder, task, pool, means, None if time is None else Deadline(means.began, time)
     ).run()
-    return Tuning(**vars(verdict), algorithm=task.algorithm, source=(env, task.recipe.arguments))
+    return Tuning(
+        **vars(verdict),
+        algorithm=task.algorithm,
+        source=(env, task.recipe.arguments if task.recipe else {}),
+    )

@@ -4,19 +4,24 @@ import contextlib
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from gumption.algorithms.wrappers import wrapped
+from gumption.algorithms.wrappers.demos import Demonstrated, WithDemos
 from gumption.api import options
 from gumption.core.clock import call_began
 from gumption.core.errors import InputError, Stopped
 from gumption.core.protocols import Agent
+from gumption.core.records import Tree
+from gumption.data.fingerprints import Fingerprints
 from gumption.envs.compiled import Batched
 from gumption.envs.simulator import Simulator
 from gumption.envs.vector import VectorLanes
+from gumption.memory.archive import Archive
 from gumption.reports.progress import show_progress
 from gumption.reports.summary import history_note
 from gumption.reports.tensorboard import write_events
+from gumption.run.advised_collector import AdvisedCollector
 from gumption.run.collector import MAX_ITERATIONS, Collector
 from gumption.run.compilation import configure_jax
 from gumption.run.compiled_collector import CompiledCollector
@@ -28,8 +33,10 @@ from gumption.run.folder import Record, RunFolder
 from gumption.run.hidden_state import history_needed
 from gumption.run.host_lanes import HostLanes
 from gumption.run.judge import Judge, JudgeRules
+from gumption.run.log_collector import LogCollector
 from gumption.run.loop import Loop, Report
 from gumption.run.placement import Placement
+from gumption.run.players import RulePlayer
 from gumption.run.python_collector import PythonCollector
 from gumption.run.randomness import first_survey_seed
 from gumption.run.result import Result
@@ -37,6 +44,14 @@ from gumption.run.survey import survey
 from gumption.run.vector_collector import VectorCollector
 
 OnReport = Callable[[Report], None]
+
+
+class Lesson(NamedTuple):
+    """What a run is given to learn from, which its record only names."""
+
+    archive: Archive | None = None
+    fingerprints: Fingerprints | None = None
+    expert: Callable[..., Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +67,7 @@ class Means:
     turns: int = 1
     """With a time budget: the runs that share it, one after another, from this one on."""
     placement: Placement = field(default_factory=Placement)
+    lesson: Lesson = Lesson()
     programs: dict[Any, Any] = field(default_factory=dict)
     """What has been compiled for this environment, which its next seed can use."""
 
@@ -86,7 +102,8 @@ class Wiring:
 
     record: Record
     agent: Agent
-    simulator: Simulator
+    simulator: Simulator | None
+    """None where a log is all that there is."""
     deadline: Deadline | None
     means: Means
 
@@ -96,7 +113,9 @@ class Wiring:
         self.lanes: Any = None
         """For training, unless that is compiled."""
         hosts = self.means.placement.hosts
-        if record.backend == "compiled":
+        if record.is_fit or simulator is None:
+            pass
+        elif record.backend == "compiled":
             compiled_form(simulator)
         elif hosts and (record.single_instance or simulator.recipe.is_instance):
             raise InputError(f"There is only one {record.env}, so hosts cannot share it out.")
@@ -107,9 +126,19 @@ class Wiring:
         else:
             self.lanes = simulator.lanes(self.agent.num_envs)
         self._evaluator = (
-            build_evaluator(simulator, self.agent) if record.eval_episodes != 0 else None
+            build_evaluator(simulator, self.agent)
+            if simulator and record.eval_episodes != 0
+            else None
         )
         self.loop = self._build_loop()
+
+    def start(self, policy: Tree = None) -> None:
+        """Begin afresh, or from an earlier run's policy."""
+        demos = None if self.record.is_fit else self.means.lesson.archive
+        self.loop.collector.start(policy if demos is None else Demonstrated(policy, demos))
+        # The starting policy is a candidate too, in case training on makes it worse.
+        informed = policy is not None or demos is not None
+        self.loop.state.check_due = informed and bool(self._evaluator) and not self.agent.settles
 
     def run_to_end(self, folder: RunFolder) -> Result:
         if self.record.survey_due:
@@ -167,39 +196,52 @@ class Wiring:
 
     def _build_loop(self) -> Loop:
         record, simulator = self.record, self.simulator
-        agent, iterations = wrapped(self.agent, record.spec), self._iterations()
+        agent = wrapped(self.agent, record.spec)
+        if record.data and not record.is_fit:
+            agent = WithDemos.around(agent, record.spec).holding(record.data.rows)
         programs, placement = self.means.programs, self.means.placement
-        collector: Collector
-        if self.lanes is None:
-            if (key := ("collector", agent.history)) not in programs:
-                programs[key] = CompiledCollector(agent, compiled_form(simulator), 0, 1, placement)
-            collector = programs[key].for_run(record.seed, iterations)
-        elif isinstance(self.lanes, VectorLanes):
-            collector = VectorCollector(agent, self.lanes, record.seed, iterations, placement)
-        else:
-            spec = record.spec
-            collector = PythonCollector(agent, self.lanes, spec, record.seed, iterations, placement)
+        collector = self._build_collector(agent)
         if placement.hosts and not self.means.follows:
             placement.hosts.exchange({"order": "build", "record": record.to_json()})
             placement.hosts.replies()
         rules = JudgeRules(
             seed=record.seed,
             episodes=record.eval_episodes,
-            limit=simulator.limit,
+            limit=simulator.limit if simulator else None,
             compiled=self.lanes is None,
-            keeps_last=self.agent.settles,
+            keeps_last=self.agent.settles or record.is_fit,
             target=record.stop_at,
             deadline=self.deadline,
         )
         decider = programs.setdefault(("decider", agent.history), Decider(agent, record.spec))
         judge = Judge(self._evaluator, decider, rules)
-        shared = record.single_instance or simulator.recipe.is_instance
+        shared = record.single_instance or bool(simulator and simulator.recipe.is_instance)
         return Loop(collector, judge, shares_environment=shared and self.lanes is not None)
+
+    def _build_collector(self, agent: Agent) -> Collector:
+        record, lanes, (archive, _, expert) = self.record, self.lanes, self.means.lesson
+        programs, placement = self.means.programs, self.means.placement
+        spec, seed, iterations = record.spec, record.seed, self._iterations()
+        if record.is_fit or self.simulator is None:
+            assert archive is not None
+            return LogCollector(agent, spec, archive, seed, iterations)
+        if lanes is None:
+            if (key := ("collector", agent.history)) not in programs:
+                envs = compiled_form(self.simulator)
+                programs[key] = CompiledCollector(agent, envs, 0, 1, placement)
+            return programs[key].for_run(seed, iterations)
+        if isinstance(lanes, VectorLanes):
+            return VectorCollector(agent, lanes, seed, iterations, placement)
+        if expert:
+            adviser = RulePlayer(expert, spec, lanes)
+            return AdvisedCollector(adviser, agent, lanes, spec, seed, iterations, placement)
+        return PythonCollector(agent, lanes, spec, seed, iterations, placement)
 
     def _iterations(self) -> int:
         if self.record.steps is None:
             return MAX_ITERATIONS
-        iterations = -(-self.record.steps // (self.agent.num_envs * self.agent.rollout_steps))
+        each = 1 if self.record.is_fit else self.agent.num_envs * self.agent.rollout_steps
+        iterations = -(-self.record.steps // each)
         if iterations >= MAX_ITERATIONS:
             raise InputError(
                 f"{self.record.steps:,} steps would take more than {MAX_ITERATIONS:,} iterations. "

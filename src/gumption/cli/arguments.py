@@ -17,6 +17,12 @@ Name = Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")]
 Env = Annotated[str | None, arg(metavar="ENV", help_behavior_hint="")]
 Target = Annotated[str | None, arg(metavar="RETURN", help_behavior_hint="")]
 Address = Annotated[str | None, arg(metavar="HOST:PORT", help_behavior_hint="")]
+Column = Annotated[str | None, arg(metavar="COL", help_behavior_hint="")]
+ColumnList = Annotated[str | None, arg(metavar="COL,COL", help_behavior_hint="")]
+Data = Annotated[str | None, arg(metavar="DATA", help_behavior_hint="")]
+PolicyName = Annotated[str | None, arg(metavar="POLICY", help_behavior_hint="")]
+Folder = Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")]
+Config = Annotated[str | None, arg(metavar="FILE.toml", help_behavior_hint="")]
 Which = Annotated[str, arg(metavar="best|last")]
 RunPath = Annotated[Positional[str], arg(metavar="RUN")]
 
@@ -76,19 +82,23 @@ class OneRun(Learning):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Starting(Command):
-    env: Annotated[Positional[str], arg(metavar="ENV")]
-    """A Gymnasium id, a task from `gumption list`, module:Id, or file.py:Name."""
+class NewRun(Command):
     algo: Name = None
     """One from `gumption list`, or file.py:Name. Left out, it is chosen."""
     seed: Number = None
     """The same seed gives the same run. Default: 0."""
-    out: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None
+    out: Folder = None
     """The folder for it. Default: a new one under runs/."""
     set: Pairs = field(default_factory=list)
     """A setting of the algorithm, such as gamma=0.995. Repeatable."""
-    config: Annotated[str | None, arg(metavar="FILE.toml", help_behavior_hint="")] = None
+    config: Config = None
     """Settings from a file. --set goes over them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Starting(NewRun):
+    env: Annotated[Positional[str], arg(metavar="ENV")]
+    """A Gymnasium id, a task from `gumption list`, module:Id, or file.py:Name."""
     max_episode_steps: Number = None
     """A time limit for episodes."""
     backend: Annotated[str, arg(metavar="auto|python|compiled")] = "auto"
@@ -111,6 +121,32 @@ class Playing(InAnEnvironment):
     """A time limit for episodes."""
     algo: Name = None
     """Your own algorithm again, as file.py:Name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingALog(Command):
+    observation: ColumnList = None
+    """In a table: what was known before each decision. Default: the columns left over."""
+    action: ColumnList = None
+    """What was done. This and the next five default to the column of their own name."""
+    reward: Column = None
+    """What came of it."""
+    episode: Column = None
+    """Which episode a row is part of. With none, each row stands alone."""
+    terminated: Column = None
+    """Flags a true end. `last` means every episode's last row."""
+    truncated: Column = None
+    """Flags an episode that was cut short."""
+    propensity: Column = None
+    """The chance that the logged action had."""
+    order: Column = None
+    """Sort each episode's rows by this number or time."""
+    category: ColumnList = None
+    """Columns whose numbers are only names."""
+    action_kind: Annotated[
+        str | None, arg(metavar="discrete|continuous", help_behavior_hint="")
+    ] = None
+    """For an action that is a number. Left out, few different values mean discrete."""
 
 
 def pairs(option: str, texts: list[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from tyro.conf import Positional, UseAppendAction, arg
 import gumption
 from gumption.cli.arguments import (
     Command,
+    Data,
     Env,
     Learning,
     Name,
@@ -16,6 +17,8 @@ from gumption.cli.arguments import (
     OneRun,
     Pairs,
     Playing,
+    PolicyName,
+    ReadingALog,
     RunPath,
     Seconds,
     Starting,
@@ -23,6 +26,8 @@ from gumption.cli.arguments import (
     Which,
     pairs,
 )
+from gumption.cli.log_commands import Estimate, Fit, Record
+from gumption.core.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,16 +45,23 @@ class _Budgets(Command):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Train(OneRun, Starting, _Budgets):
+class Train(ReadingALog, OneRun, Starting, _Budgets):
     """Learn a policy by interacting with an environment."""
 
     from_: Annotated[str | None, arg(name="from", metavar="RUN", help_behavior_hint="")] = None
     """Start from this run's policy."""
+    demos: Data = None
+    """Start from these demonstrations: a Minari dataset, or a table."""
+    expert: PolicyName = None
+    """Imitate this run or file.py:name, by asking it at every step (DAgger)."""
     preset: Name = None
     """Published settings from `gumption list`. --config and --set go over them."""
 
     def __call__(self) -> Any:
-        return gumption.train(**self.keywords())
+        given = self.keywords()
+        if self.demos is None and (named := given.keys() & ReadingALog.__annotations__):
+            raise InputError(f"--{min(named).replace('_', '-')} is for a table. Add --demos.")
+        return gumption.train(**given)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +82,10 @@ class Resume(OneRun):
     """The environment, if it has moved or the run could not store it."""
     algo: Name = None
     """Your own algorithm again, as file.py:Name."""
+    data: Data = None
+    """The run's log, if it has moved."""
+    expert: PolicyName = None
+    """The run's expert, if it has moved."""
 
     def __call__(self) -> Any:
         return gumption.resume(**self.keywords())
@@ -216,7 +232,21 @@ class List(Command):
         return gumption.list(self.algo)
 
 
-COMMANDS = (Train, Resume, Eval, Watch, Report, Export, Tune, Solve, Check, List)
+COMMANDS = (
+    Train,
+    Resume,
+    Eval,
+    Watch,
+    Report,
+    Export,
+    Tune,
+    Solve,
+    Record,
+    Fit,
+    Estimate,
+    Check,
+    List,
+)
 
 
 def parse(arguments: list[str]) -> Any:

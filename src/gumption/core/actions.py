@@ -22,6 +22,7 @@ class ActionCodec:
         """How many options each discrete choice has."""
         self.continuous = sum(field.size for field in space.fields if not field.discrete)
         """The number of continuous dimensions."""
+        self.is_one_choice = len(self.options) == 1 and not self.continuous
         if not self.options and not self.continuous:
             raise InputError("The action space is empty, so there is nothing to learn.")
         for field in space.fields:
@@ -59,15 +60,20 @@ class ActionCodec:
 
     def encode(self, actions: list[Any]) -> Action:
         """The reverse of `decode`."""
-        choices, values = [np.zeros((len(actions), 0))], [np.zeros((len(actions), 0))]
-        for field in self.space.fields:
-            raised = np.array([field.find(action) for action in actions]) - field.low
+        fields = self.space.fields
+        return self.encode_leaves([np.array(list(map(each.find, actions))) for each in fields])
+
+    def encode_leaves(self, leaves: list[np.ndarray]) -> Action:
+        rows = len(leaves[0])
+        choices, values = [np.zeros((rows, 0))], [np.zeros((rows, 0))]
+        for field, leaf in zip(self.space.fields, leaves, strict=True):
+            raised = leaf - field.low
             if field.discrete:
-                choices.append(raised.reshape(len(actions), -1))
+                choices.append(raised.reshape(rows, -1))
             else:
                 whole = field.dtype.kind != "f"
                 width = np.maximum(field.high - field.low + whole, 1e-300)
-                values.append((2 * (raised + whole / 2) / width - 1).reshape(len(actions), -1))
+                values.append((2 * (raised + whole / 2) / width - 1).reshape(rows, -1))
         return Action(np.hstack(choices).astype(np.int32), np.hstack(values).astype(np.float32))
 
     def tidy(self, action: Any) -> Any:

@@ -37,6 +37,11 @@ class Agent(ABC):
     """Whether its last policy is its best, so that a contest among earlier ones only adds luck."""
     predicts: ClassVar[bool] = False
     """Whether it learns another policy's values. It then adopts that policy's table of chances."""
+    offline: ClassVar[bool] = False
+    """Whether it is made for a log, so that `fit` takes it and `train` needs one."""
+    asks_expert: ClassVar[bool] = False
+    continues_as: ClassVar[tuple[str, ...]] = ()
+    """The algorithms that can start from its policy, the usual one first, if not itself."""
 
     num_envs: int = setting(1, "Environments stepped side by side.", LANES)
     rollout_steps: int = setting(1, "Steps in each environment per iteration.", COUNT)

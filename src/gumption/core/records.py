@@ -32,6 +32,14 @@ class Action(NamedTuple):
     """The continuous dimensions, where -1 and 1 are the bounds."""
 
 
+class Advice(NamedTuple):
+    """Among the extras of `act`, a request for an expert's action, which the loop fills in."""
+
+    action: Action
+    follow: AnyArray
+    """The lanes in which the expert's action is also the one to take."""
+
+
 class Outcome(NamedTuple):
     """What one step of a batch of environments gives back."""
 

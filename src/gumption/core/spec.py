@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from gumption.core.actions import ActionCodec
+from gumption.core.columns import Columns, Side
 from gumption.core.errors import InputError
 from gumption.core.images import Lens
 from gumption.core.model import Labels
@@ -26,6 +27,17 @@ class Spec:
     masked: bool = False
     atari: Atari | None = None
     labels: Labels = field(default=Labels(), compare=False)
+    columns: Columns | None = field(default=None, compare=False)
+    """Where the task is a table's."""
+
+    @cached_property
+    def seen(self) -> Side:
+        columns = self.columns.observation if self.columns else None
+        return Side(self.observation, columns, self.labels.states)
+
+    @cached_property
+    def done(self) -> Side:
+        return Side(self.action, self.columns.action if self.columns else None, self.labels.actions)
 
     @cached_property
     def actions(self) -> ActionCodec:
@@ -48,6 +60,7 @@ class Spec:
             "masked": self.masked,
             "atari": self.atari and self.atari._asdict(),
             "labels": [self.labels.states, self.labels.actions],
+            "columns": self.columns and self.columns.to_json(),
         }
 
     @classmethod
@@ -62,6 +75,7 @@ class Spec:
             stored["masked"],
             Atari(**stored["atari"]) if stored.get("atari") else None,
             Labels(*stored.get("labels", ())),
+            Columns.from_json(stored["columns"]) if stored.get("columns") else None,
         )
 
 

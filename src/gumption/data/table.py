@@ -7,27 +7,27 @@ import json
 import os
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from gumption.core.columns import listed, plain
 from gumption.core.errors import InputError, suggest
 
 LARGEST_BYTES = 2 << 30
 SEPARATORS, HEADER_WITHIN = ",;\t|", 50
+ESCAPED = r"^'('*[=+\-@])"
+NUMBER = r"^[-+−–(\p{Sc}'\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+|/\d+)?[-%)\p{Sc}\s]*$"
+NO_VALUE = ["na", "n/a", "nan", "null", "#n/a", "-", "?"]
 ROW = "\0row"
 FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "x"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", ""), False),
 }
-
-
-def plain(name: str) -> str:
-    """Headers match whatever their case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", name).casefold()
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ class Table:
     """Under their `plain` headers, beside the number of each row in its file."""
     decimal_commas: bool
     """Whether they are likely, since commas do not separate its cells."""
+    headers: list[str]
+    """All that it has, as they were written."""
+    unnamed: int = 0
+    """Columns that hold something, and have no header."""
 
     def __contains__(self, column: str) -> bool:
         return plain(column) in self.cells.columns
@@ -47,12 +51,30 @@ class Table:
         return len(self.cells)
 
     def where(self, kept: np.ndarray) -> "Table":
-        return Table(self.name, self.cells.filter(kept), self.decimal_commas)
+        return replace(self, cells=self.cells.filter(kept))
+
+    def at(self, rows: np.ndarray | slice) -> "Table":
+        return replace(self, cells=self.cells[rows])
+
+    def header(self, column: str) -> str:
+        return self._by_plain[plain(column)][0]
+
+    def require(self, column: str) -> None:
+        _require_one(self.name, column, self._by_plain.get(plain(column), []), self.headers)
+
+    def empty(self, column: str) -> np.ndarray:
+        return (self.cells[plain(column)] == "").to_numpy()
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether most of it is, so that any other cell is a slip and no category."""
+        cells = self.cells[plain(column)]
+        sample = cells.filter(cells != "").gather_every(max(1, len(cells) // 1000))
+        sample = sample.filter(~sample.str.to_lowercase().is_in(NO_VALUE))
+        return 2 * sample.str.contains(NUMBER).sum() >= len(sample)
 
     def words(self, column: str) -> pl.Series:
         """A quote that keeps a spreadsheet from running a cell is no part of it."""
-        text = self.cells[plain(column)].str.normalize("NFC")
-        return text.str.replace(r"^'('*[=+\-@])", "$1")
+        return self.cells[plain(column)].str.normalize("NFC").str.replace(ESCAPED, "$1")
 
     def require_distinct(self, labels: pl.Series) -> None:
         """Two that differ only in case or a full stop are more likely one, typed twice."""
@@ -84,6 +106,10 @@ class Table:
             found = f"{cell!r:.80}" if cell else "empty"
             raise InputError(f"In row {row:,} of {self.name}, {column} is {found}. {remedy}.")
 
+    @cached_property
+    def _by_plain(self) -> dict[str, list[str]]:
+        return _by_plain(self.headers)
+
     def _spelled_numbers(self, column: str) -> pl.Series:
         text = (
             self.words(column)
@@ -108,14 +134,19 @@ class Table:
         if not (point.null_count() or comma.null_count()):
             remedy = "That could be a fraction or thousands: write it without, or with more digits"
             self.refuse((point != comma).to_numpy() & self._is_ambiguous(text), column, remedy)
-            return (comma if self._uses_commas() else point) / divisor
+            return (comma if self._uses_commas else point) / divisor
         return min(point, comma, key=pl.Series.null_count) / divisor
 
     def _is_ambiguous(self, text: pl.Series) -> bool:
         """Of a column that reads either way, as 1,500 does. The other columns may settle it."""
-        points = self._any(r"^[-+]?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))%?$")
-        return points == self._uses_commas() and (self.decimal_commas or "," in text.str.join()[0])
+        commas = self.decimal_commas or text.str.contains(",", literal=True).any()
+        return commas and self._uses_points == self._uses_commas
 
+    @cached_property
+    def _uses_points(self) -> bool:
+        return self._any(r"^[-+]?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))%?$")
+
+    @cached_property
     def _uses_commas(self) -> bool:
         return self._any(r"^[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))%?$")
 
@@ -123,22 +154,35 @@ class Table:
         return any(self.cells.select(pl.exclude(ROW).str.contains(pattern).any()).row(0))
 
 
-def read_table(source: Any, needed: Sequence[str], optional: Collection[str] = ()) -> Table:
-    """From a text file, a Parquet file, a data frame or a dict. Keeps only those columns."""
+def read_table(
+    source: Any, needed: Sequence[str], optional: Collection[str] = (), everything: bool = False
+) -> Table:
+    """From a text file, a Parquet file, a data frame or a dict.
+
+    Keeps only the columns that are named, unless it is to keep `everything`.
+    """
     in_file = isinstance(source, str | os.PathLike)
     name, first, separator = Path(source).name if in_file else "the table", 1, ","
     try:
-        if not in_file:
+        if isinstance(source, pl.DataFrame):
+            frame = _flattened(source)
+        elif not in_file:
             frame = pl.DataFrame(
                 {str(key): list(map(_cell, source[key])) for key in _keys(source)}, strict=False
             )
         elif Path(source).stat().st_size > LARGEST_BYTES:
             raise InputError(f"{source} is over {LARGEST_BYTES >> 30} GB, the limit for a table.")
         elif Path(source).suffix.lower() == ".parquet":
-            frame = pl.read_parquet(source, glob=False)
+            frame = _flattened(pl.read_parquet(source, glob=False))
         else:
-            frame, first, separator = _read_text(Path(source), needed)
-        frame = _chosen(frame, name, needed, optional).cast(pl.String)
+            frame, first, separator = _read_text(Path(source), needed or optional)
+        headers = [column.partition("\0")[0].strip() for column in frame.columns]
+        unnamed = sum(
+            not plain(header) and bool(column.count())
+            for header, column in zip(headers, frame.get_columns(), strict=True)
+        )
+        frame = _chosen(frame, name, headers, needed, None if everything else optional)
+        frame = frame.cast(pl.String)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror or error}.") from None
     except UnicodeError:
@@ -151,14 +195,17 @@ def read_table(source: Any, needed: Sequence[str], optional: Collection[str] = (
     cells = frame.select(pl.all().str.strip_chars().fill_null("")).with_row_index(ROW, first)
     columns = [pl.col(column) for column in frame.columns]
     empty = pl.all_horizontal(column == "" for column in columns)
-    header = pl.all_horizontal(
+    header_like, *others = (
         pl.col(column).str.replace_all(r"[\W_]+", "").str.to_lowercase() == column
         for column in frame.columns
     )
-    cells = cells.filter(~empty).filter(~header)
+    header = pl.all_horizontal(header_like, *others)
+    del frame
+    if cells.select(header_like.or_(columns[0] == "").any()).item():
+        cells = cells.filter(~empty).filter(~header)
     if cells.is_empty():
         raise InputError(f"{name} has no rows under its header.")
-    return Table(name, cells, decimal_commas=separator != ",")
+    return Table(name, cells, separator != ",", [each for each in headers if plain(each)], unnamed)
 
 
 def _cell(value: Any) -> str | None:
@@ -167,15 +214,27 @@ def _cell(value: Any) -> str | None:
     return None if missing else str(value)
 
 
+def _flattened(frame: pl.DataFrame) -> pl.DataFrame:
+    """A column of lists becomes a column for each place in them."""
+    columns = []
+    for column in frame.get_columns():
+        if not isinstance(column.dtype, pl.List | pl.Array):
+            columns.append(column)
+            continue
+        lists = column.arr.to_list() if isinstance(column.dtype, pl.Array) else column
+        places = range(int(lists.list.len().fill_null(0).to_numpy().max(initial=0)))
+        columns += [lists.list.get(i, null_on_oob=True).alias(f"{column.name}.{i}") for i in places]
+    return pl.DataFrame(columns)
+
+
 def _keys(source: Any) -> Any:
     return source.columns if hasattr(source, "columns") else source.keys()
 
 
-def _read_text(path: Path, needed: Sequence[str]) -> tuple[pl.DataFrame, int, str]:
+def _read_text(path: Path, needed: Collection[str]) -> tuple[pl.DataFrame, int, str]:
     """The header is the first line that holds most of the needed names."""
     content = path.read_bytes()
-    text = io.StringIO(content.decode(json.detect_encoding(content)), newline=None)
-    del content
+    text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), newline=None)
     lines, wanted = list(itertools.islice(text, HEADER_WITHIN)), set(map(plain, needed))
     if not lines:
         raise InputError(f"{path.name} is empty.")
@@ -185,15 +244,19 @@ def _read_text(path: Path, needed: Sequence[str]) -> tuple[pl.DataFrame, int, st
         return next(csv.reader([line], delimiter=place[1], skipinitialspace=True), [])
 
     places = itertools.product(range(len(lines)), SEPARATORS)
-    index, separator = max(places, key=lambda place: len(wanted & set(map(plain, split(place)))))
+    found = {place: set(map(plain, split(place))) - {""} for place in places}
+    index, separator = max(found, key=lambda at: (len(wanted & found[at]), len(found[at])))
     names = split((index, separator))
     body = "".join(lines[index + 1 :]) + text.read()
+    del content, text
     if f"{separator} " in lines[index]:  # Polars would take a quote after a space for text
         body = re.sub(f'(?<={re.escape(separator)}) +(?=")', "", body)
     # One column more than the header has, to catch a row that has spilled over.
     head = separator.join(map(str, range(len(names) + 1))) + "\n"
+    content = (head + body).encode()
+    del body
     frame = pl.read_csv(
-        (head + body).encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True
+        content, separator=separator, infer_schema=False, truncate_ragged_lines=True
     )
     frame.columns = [f"{name}\0{i}" for i, name in enumerate([*names, ""])]
     if (spilled := frame.to_series(-1).fill_null("").str.strip_chars() != "").any():
@@ -205,19 +268,38 @@ def _read_text(path: Path, needed: Sequence[str]) -> tuple[pl.DataFrame, int, st
 
 
 def _chosen(
-    frame: pl.DataFrame, name: str, needed: Sequence[str], optional: Collection[str]
+    frame: pl.DataFrame,
+    name: str,
+    headers: list[str],
+    needed: Sequence[str],
+    optional: Collection[str] | None,
 ) -> pl.DataFrame:
-    headers = {column: column.partition("\0")[0] for column in frame.columns}
-    chosen = []
-    for wanted in (*needed, *optional):
-        found = [column for column, header in headers.items() if plain(header) == plain(wanted)]
-        if len(found) > 1:
-            raise InputError(f"{name} has {len(found)} columns called {wanted}. Keep one.")
-        if not found and wanted in needed:
-            hint = suggest(wanted, [header for header in headers.values() if header][:30])
-            raise InputError(
-                f"{name} has no column {wanted}. {hint + ' ' if hint.endswith('?') else ''}"
-                f"Its header needs {', '.join(needed)}."
-            )
-        chosen += [frame[column].alias(plain(wanted)) for column in found]
-    return pl.DataFrame(chosen)
+    """With None for `optional`, every column that has a name."""
+    found, places = _by_plain(headers), {plain(each): i for i, each in enumerate(headers)}
+    for wanted in (*needed, *(each for each in optional or () if plain(each) in found)):
+        _require_one(name, wanted, found.get(plain(wanted), []), headers, needed)
+    kept = found if optional is None else found.keys() & set(map(plain, (*needed, *optional)))
+    if not kept:
+        raise InputError(f"{name} has no header. Name its columns in the first row.")
+    return pl.DataFrame([frame.to_series(places[key]).alias(key) for key in found if key in kept])
+
+
+def _by_plain(headers: list[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for header in filter(plain, headers):
+        found.setdefault(plain(header), []).append(header)
+    return found
+
+
+def _require_one(
+    name: str, wanted: str, found: list[str], headers: list[str], needed: Sequence[str] = ()
+) -> None:
+    if len(found) > 1:
+        raise InputError(f"{name} has {len(found)} columns called {wanted}. Keep one.")
+    if not found:
+        hint = suggest(wanted, headers := list(filter(plain, headers))[:1000])
+        raise InputError(
+            f"{name} has no column {wanted}. {hint + ' ' if hint.endswith('?') else ''}"
+            + f"Its header needs {', '.join(needed)}. " * bool(needed)
+            + f"Its columns are: {listed(headers, 60)}."
+        )

@@ -13,11 +13,13 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator
 from gymnasium.vector import VectorEnv
 
+from gumption.core.columns import Columns
 from gumption.core.errors import InputError, missing_extra, suggest
 from gumption.core.model import Model
 from gumption.core.protocols import CompiledEnv
 from gumption.core.references import load_from_file, reference_to, split_file_reference
 from gumption.envs import atari
+from gumption.envs.as_table import AsTable
 from gumption.envs.finite import SharedModel, is_table
 
 MINATAR = tuple(
@@ -34,6 +36,8 @@ class Recipe:
     """A registered id's entry, a (file, name) pair, a class, a function or an instance."""
     arguments: dict[str, Any]
     max_episode_steps: int | None
+    columns: Columns | None = None
+    """Of a table, as which the environment is to be shown."""
 
     @property
     def is_instance(self) -> bool:
@@ -60,7 +64,7 @@ class Recipe:
 
     def __call__(self) -> Any:
         try:
-            return self._build()
+            return AsTable(self._build(), self.columns) if self.columns else self._build()
         except gymnasium.error.DependencyNotInstalled as error:
             raise _missing_package(self.name, str(error)) from None
 

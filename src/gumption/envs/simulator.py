@@ -50,6 +50,10 @@ class Simulator(contextlib.ExitStack):
         self._spares: list[Any] = [] if self.natively_compiled else [first]
         self.instance: Any = None if self.natively_compiled else first
         """The first that was built, which the first lane plays in."""
+        single_spaces = "single_" * isinstance(first, VectorEnv)
+        self.spaces = tuple(
+            getattr(first, f"{single_spaces}{name}_space") for name in ("observation", "action")
+        )
         self.callback(self._close_spares)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
@@ -65,7 +69,8 @@ class Simulator(contextlib.ExitStack):
     @property
     def compiled(self) -> Batched | None:
         """The environment itself if it is compiled, or else a twin of it if there can be one."""
-        if self._compiled is None and not self.vector and has_model(env := self.instance):
+        plain = not (self.vector or self.recipe.columns)
+        if self._compiled is None and plain and has_model(env := self.instance):
             model = model_of(env)
             masks = masks_of(env, model) if self.spec.masked else None
             self._compiled = Batched(Finite(env, model, masks), self.limit)
@@ -132,6 +137,9 @@ class Simulator(contextlib.ExitStack):
             self.limit = first.spec.max_episode_steps if isinstance(first.spec, EnvSpec) else None
             return self.vector.spec
         self.limit, target = _declared_limit(first), self.recipe.target
+        if self.recipe.columns:
+            spec = self._watchdog.guard("reset", 1, read_spec, first)
+            return replace(spec, columns=self.recipe.columns)
         if isinstance(target, EnvSpec) and not self.recipe.arguments and (twin := twin_of(target)):
             self._compiled = Batched(twin, self.limit)
         self.has_known_model = has_model(first) and keeps_to_its_model(first)

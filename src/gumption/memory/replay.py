@@ -27,6 +27,8 @@ class Batch(NamedTuple):
     slot: Int[Array, " batch"]
     priority: Float[Array, " batch"]
     """In proportion to its chance of being drawn."""
+    shown: Float[Array, " batch"]
+    """How much each is to be imitated. Beside demonstrations, an agent's own steps are not."""
 
 
 class Replay(NamedTuple):
@@ -87,7 +89,7 @@ class Replay(NamedTuple):
         next_obs = jax.tree.map(lambda ring: ring[(row + last) % rows, lane], steps.next_obs)
         if self.frames:
             obs, next_obs = self.frames.as_images(obs), self.frames.as_images(next_obs)
-        return Batch(obs, action, reward, discount, next_obs, slot, priority)
+        return Batch(obs, action, reward, discount, next_obs, slot, priority, jnp.ones(size))
 
     def _draw(self, key: Array, size: int) -> tuple[Array, Array]:
         rows, lanes = self.ring.rows.reward.shape

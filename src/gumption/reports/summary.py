@@ -26,6 +26,11 @@ SIZES = ("hidden", "rollout_steps", "batch_size", "train_every")
 
 
 def opening(record: Record, path: Path, reasons: list[str]) -> str:
+    if record.is_fit and record.data:
+        limits = [f"{record.steps:,} updates"] if record.steps else []
+        until = " or ".join(limits + ([duration(record.time)] if record.time else []))
+        plan = f"{record.algo} on {record.data.name}: until {until}, saved in {path}"
+        return "\n".join([plan, *reasons, *image_notes(record.spec, record.settings)])
     kind = "Python" if record.backend == "python" else "compiled"
     lanes = count(record.settings["num_envs"], f"{kind} environment")
     limits = [f"{record.steps:,} steps"] if record.steps else []
@@ -74,6 +79,9 @@ def history_note(history: int) -> str:
 def closing(record: Record, path: Path, result: Result, seconds: float) -> str:
     work = f"{count(result.steps, 'step')} and {count(result.updates, 'update')}"
     lines = [f"Trained {record.algo} on {record.env}: {work} in {duration(seconds)}."]
+    if record.is_fit and record.data:
+        work = f"{count(result.updates, 'update')} in {duration(seconds)}"
+        lines = [f"Fitted {record.algo} to {record.data.name}: {work}."]
     score, random = result.score, result.random_score
     if record.stop_at is not None:
         reached = "Reached" if result.solved else "The budget ran out before it reached"
@@ -159,6 +167,11 @@ def again(record: Record) -> list[str]:
 
 
 def _next_step(record: Record, path: Path, result: Result) -> str:
+    if record.is_fit and record.data and record.env_reference:
+        return command("eval", path, "--episodes", 100, *again(record))
+    source = record.data if record.is_fit else None
+    if source and source.reference and source.holdout and source.roles.get("reward", True):
+        return command("estimate", source.reference, "--policy", path, *again(record))
     if record.env_reference is None:
         return f"policy = gumption.load({str(path)!r}{', algo=...' if record.own_algo else ''})"
     score, random = result.score, result.random_score

@@ -14,7 +14,7 @@ from jaxtyping import Array
 from gumption.core.errors import InputError
 from gumption.core.observations import empty_obs
 from gumption.core.protocols import Agent
-from gumption.core.records import Action, AnyArray, Clock, Obs, Rollout, Transition, Tree
+from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Rollout, Transition, Tree
 from gumption.core.spec import Spec
 from gumption.envs.compiled import where_lanes
 from gumption.ops.sharding import everywhere, shared_out
@@ -69,8 +69,7 @@ class Collector(ABC):
         held = self.state_bytes + tree_bytes(outline(agent_shapes))
         self.memory_bytes = held + 8 * tree_bytes(self.rollout_shapes)
         _require_memory(self.memory_bytes)
-        _, metrics = self._agent_learn.eval_shape(agent_shapes, self.rollout_shapes, key, clock)
-        self._metric_names = metric_names(metrics)
+        self._metric_names = metric_names(self.metric_shapes(agent_shapes, key, clock))
         self._empty_tally = Tally.empty(agent.num_envs, self._metric_names)
         self._template = TrainingState(agent_shapes, self._empty_tally, lane_shapes)
 
@@ -120,6 +119,9 @@ class Collector(ABC):
         state = self.get_state()
         self.set_state(state._replace(tally=state.tally.cleared()))
         return read_tally(state.tally, self._metric_names)
+
+    def metric_shapes(self, agent_state: Tree, key: Array, clock: Clock) -> Metrics:
+        return self._agent_learn.eval_shape(agent_state, self.rollout_shapes, key, clock)[1]
 
     def position(self, step: int = 0) -> np.ndarray:
         return np.array(Position(self.seed, self.iteration, self.iterations, step), np.uint32)

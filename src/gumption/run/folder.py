@@ -17,6 +17,7 @@ from gumption.core.files import cannot_write
 from gumption.core.model import Labels, Model
 from gumption.core.records import Tree
 from gumption.core.spec import Spec
+from gumption.data.fingerprints import Fingerprints
 from gumption.run import storage
 from gumption.run.result import Result
 from gumption.run.sample import Sample
@@ -27,7 +28,21 @@ RECORD, SETTINGS, METRICS, RESULT = "run.json", "settings.toml", "metrics.jsonl"
 EVENTS, MODEL, PICTURE = "tensorboard", "model.safetensors", "values.png"
 CHECKPOINT, BLOCKS, LOCK = "checkpoint.safetensors", "replay", ".gumption.lock"
 SAMPLE, SEEDS, SEARCH = "episode.safetensors", "seeds.json", "search.json"
+FITTED = "fitted.safetensors"
 POLICIES = {"best": "policy.safetensors", "last": "last.safetensors"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSource:
+    """The log that a run learns from."""
+
+    name: str
+    reference: str | None
+    mark: str
+    roles: dict[str, Any]
+    holdout: float
+    rows: int
+    """Of its archive."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,14 +77,22 @@ class Record:
     """On each host."""
     hosts: int = 1
     tensorboard: bool = False
+    data: DataSource | None = None
+    expert: str | None = None
+    """A run or file.py:name. Empty if it was given in a form that cannot be stored."""
+
+    @property
+    def is_fit(self) -> bool:
+        return self.backend == "data"
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"spec": self.spec.to_json()}
+        return vars(self) | {"spec": self.spec.to_json(), "data": self.data and asdict(self.data)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Record":
         stored = stored | {"spec": Spec.from_json(stored["spec"])}
-        return cls(**stored)
+        data: Any = DataSource(**stored["data"]) if stored.get("data") else None
+        return cls(**stored | {"data": data})
 
 
 class RunFolder:
@@ -92,6 +115,7 @@ class RunFolder:
             METRICS,
             RESULT,
             SAMPLE,
+            FITTED,
             MODEL,
             PICTURE,
             CHECKPOINT,
@@ -208,6 +232,12 @@ class RunFolder:
             return None
         arrays, facts = storage.read_tensors(self.path / MODEL)
         return Model(**arrays, labels=labels, grid=facts["grid"] and tuple(facts["grid"]))
+
+    def write_fingerprints(self, fingerprints: Fingerprints) -> None:
+        storage.write_tensors(self.path / FITTED, fingerprints._asdict(), {})
+
+    def read_fingerprints(self) -> Fingerprints:
+        return Fingerprints(**storage.read_tensors(self.path / FITTED)[0])
 
     def write_sample(self, sample: Sample) -> None:
         storage.write_tensors(self.path / SAMPLE, sample._asdict(), {})

@@ -7,10 +7,11 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from gumption.core.protocols import PythonEnvs
+from gumption.core.protocols import Agent, PythonEnvs
 from gumption.core.records import Action, Obs, Tree
 from gumption.core.spec import Spec
 from gumption.run.decider import Decider
+from gumption.run.policy import Policy
 
 
 class Player(Protocol):
@@ -61,6 +62,26 @@ def takes_mask(rule: Callable[..., Any]) -> bool:
     return not inspect.isbuiltin(rule) and "mask" in inspect.signature(rule).parameters
 
 
+class PolicyRule:
+    """A trained policy in the place of a rule, in a task that may read observations otherwise."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.spec, self.remembers = policy.spec, policy.remembers
+        # Its environment is shown as the table, so it gives and takes codes.
+        self.policy = policy.by_numbers() if policy.spec.columns else policy
+
+    def __call__(self, obs: Any, mask: Any = None) -> Any:
+        return self.policy.act(obs, mask)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        policy = self.policy
+        return _policy_rule, (policy.agent, self.spec, jax.device_get(policy.weights))
+
+
+def _policy_rule(agent: Agent, spec: Spec, weights: Tree) -> PolicyRule:
+    return PolicyRule(Policy(agent, spec, weights, horizon=0))
+
+
 class RulePlayer:
     """A function of the observation, or a class whose instances are, one for each episode.
 
@@ -71,10 +92,13 @@ class RulePlayer:
 
     def __init__(self, rule: Callable[..., Any], spec: Spec, envs: PythonEnvs) -> None:
         self._source, self._spec, self._envs = rule, spec, envs
+        self.remembers = inspect.isclass(rule) or getattr(rule, "remembers", False)
 
     def begin(self, lanes: list[int], seeds: np.ndarray) -> None:
         rule: Any = self._source() if inspect.isclass(self._source) else self._source
         self._rule, self._wants_mask = rule, takes_mask(rule)
+        if isinstance(rule, PolicyRule):
+            rule.policy.reset()
 
     def decide(self, lanes: np.ndarray, obs: Obs) -> list[Any]:
         (seen,) = self._envs.observations([0])

@@ -59,9 +59,16 @@ class Policy:
         self._needs_mask = spec.masked and not (mask_field(spec) or agent.knows_masks(weights))
         self.reset(seed=0)
 
+    @property
+    def actions(self) -> list[Any] | None:
+        """The labels of a single choice, in the order of `q_values` and `probabilities`."""
+        labels = self.spec.done.columns[0].labels if self.spec.actions.is_one_choice else None
+        return None if labels is None else list(labels)
+
     def by_numbers(self) -> "Policy":
         """The same policy, for states and actions as numbers in place of their labels."""
-        return Policy(self.agent, replace(self.spec, labels=Labels()), self.weights, self.horizon)
+        spec = replace(self.spec, labels=Labels(), columns=None)
+        return Policy(self.agent, spec, self.weights, self.horizon)
 
     def reset(self, seed: int | None = None, rows: Any = None) -> None:
         """Call at the start of an episode. A seed makes exploring actions repeatable.
@@ -93,6 +100,10 @@ class Policy:
         else:
             action = self._hold(lanes, rows, masks, explore)
         self._lanes = lanes
+        if self.spec.columns:
+            written = self.spec.done.write(codec.typed(action))
+            answers = [row if len(row) > 1 else row.popitem()[1] for row in written]
+            return answers if batched else answers[0]
         if (labels := self.spec.labels).actions:
             named = list(map(labels.action, action.choices[:, 0].tolist()))
             return named if batched else named[0]
@@ -154,7 +165,10 @@ class Policy:
         return query
 
     def _rows(self, obs: Any, mask: Any) -> tuple[list[Any], list[Any], bool]:
-        if (labels := self.spec.labels).states:
+        if self.spec.columns:
+            leaves, many = self.spec.seen.read(obs)
+            obs = self.spec.observation.assemble(leaves if many else [x[0] for x in leaves])
+        elif (labels := self.spec.labels).states:
             obs = (
                 np.array(list(map(labels.state_number, obs)), int)
                 if np.ndim(obs)

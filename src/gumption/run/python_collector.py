@@ -124,6 +124,9 @@ class PythonCollector(Collector):
         self._abandon(lost)
         return not lost
 
+    def consult(self, fresh: list[int]) -> None:
+        """For a subclass that has more to ask, between a decision and its step."""
+
     def _compile_early(self) -> None:
         """Before a large replay is made, so that it and the compiler never need memory at once."""
         state, rollout, carry = self._learning_shapes()
@@ -163,6 +166,7 @@ class PythonCollector(Collector):
         carry, decision = self._act(self._packed_state, self._carry, self._packed_now)
         for host, device in zip(self._packed_decision, decision, strict=True):
             host[...] = device
+        self.consult(fresh)
         action = self._action
         if action.values.size and not np.isfinite(action.values).all():
             raise Diverged(self.steps)

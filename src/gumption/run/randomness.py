@@ -34,6 +34,11 @@ def training_seed(seed: int, lane: int, episode: int) -> int:
     return (1 << 30) + _hash(seed, lane, episode) % (1 << 30)
 
 
+def first_recording_seed(seed: int) -> int:
+    """Recorded episodes are trained on."""
+    return (1 << 30) + _hash(seed) % (1 << 29)
+
+
 def first_selection_seed(seed: int) -> int:
     return (1 << 29) + _hash(seed) % (1 << 28)
 

@@ -43,14 +43,17 @@ class Tally(NamedTuple):
         before = jnp.where(steps.first[0], 0.0, self.open_episodes)
         closed = jnp.where(time <= last_end, gains, 0.0).sum(1) + (last_end >= 0) * before
         still_open = jnp.where(time > last_end, gains, 0.0).sum(1) + (last_end < 0) * before
-        updates = metrics.get("updates", 1)
-        weighted = [updates * metrics[name] for name in metric_names(metrics)]
-        added: Array = jnp.array(
-            [(steps.ended & real).sum(), *closed.sum(1), updates, *weighted], float
-        )
+        added: Array = jnp.array([(steps.ended & real).sum(), *closed.sum(1)], jnp.float32)
+        sums = jnp.asarray(self.add_updates(metrics).sums).at[:_UPDATES].add(added)
         lowest = jnp.minimum(self.rewards[0], steps.reward.min())
         ends = jnp.array([lowest, jnp.maximum(self.rewards[1], steps.reward.max())])
-        return Tally(still_open, self.sums + added.astype(jnp.float32), ends)
+        return Tally(still_open, sums, ends)
+
+    def add_updates(self, metrics: Metrics) -> "Tally":
+        updates = metrics.get("updates", 1)
+        weighted = [updates * metrics[name] for name in metric_names(metrics)]
+        added = jnp.array([*[0] * _UPDATES, updates, *weighted], jnp.float32)
+        return self._replace(sums=self.sums + added)
 
 
 def metric_names(metrics: Metrics) -> list[str]:

@@ -46,11 +46,14 @@ def smoothed(action: Array, noise: Array, scale: float) -> Array:
     return jnp.clip(action + scale * jnp.clip(noise, -2.5, 2.5), -1, 1)
 
 
+def saturation(raw: Array) -> Array:
+    """Far out, tanh is so flat that an actor which has gone there could never come back."""
+    return jnp.mean(jax.nn.relu(jnp.abs(raw) - 3) ** 2)
+
+
 def actor_loss(actor: Net, critics: Critics, inputs: Array) -> Array:
     raw = actor(inputs)
-    # Far out, tanh is so flat that an actor which has gone there could never come back.
-    stuck = jnp.mean(jax.nn.relu(jnp.abs(raw) - 3) ** 2)
-    return stuck - q_values(critics, inputs, jnp.tanh(raw))[0].mean()
+    return saturation(raw) - q_values(critics, inputs, jnp.tanh(raw))[0].mean()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,12 +66,20 @@ class TD3(ActorCritic):
     target_noise: float = setting(0.2, "Noise on the next action in targets.", NON_NEGATIVE)
     actor_every: int = setting(2, "Updates of the critics for each of the actor.", COUNT)
 
+    def new_critic(self, sizes: list[int], key: Array) -> Net:
+        return MLP(sizes, key, output_gain=0.1)
+
+    def actor_loss(
+        self, actor: Net, critics: Critics, inputs: Array, batch: Batch, clock: Clock
+    ) -> Array:
+        return actor_loss(actor, critics, inputs)
+
     def init_learner(self, spec: Spec, torso: Torso, key: Array) -> Learner:
         actor_key, *critic_keys = jax.random.split(key, 3)
         width, dimensions = torso.width, spec.actions.continuous
         actor: Net = MLP([width, *self.hidden, dimensions], actor_key, output_gain=0.01)
         sizes = [width + dimensions, *self.hidden, 1]
-        first, second = (MLP(sizes, key, output_gain=0.1) for key in critic_keys)
+        first, second = (self.new_critic(sizes, key) for key in critic_keys)
         critics: Critics = (first, second)
         trained = trainable(torso), trainable(actor), trainable(critics)
         return Learner(*trained, actor, critics, jnp.int32(0))
@@ -94,7 +105,9 @@ class TD3(ActorCritic):
         critics = learner.critics
 
         def move_actor() -> Trainable[Net]:
-            gradients = jax.grad(actor_loss)(learner.actor.net, critics.net, inputs)
+            gradients = jax.grad(self.actor_loss)(
+                learner.actor.net, critics.net, inputs, batch, clock
+            )
             return learner.actor.descend(gradients, self.rate(clock))
 
         turn = (learner.turn + 1) % self.actor_every

@@ -148,8 +148,18 @@ class DQN(GreedyAgent, ReplayAgent):
         reward = scales.reward(batch.reward, batch.discount)
         return reward[:, None] + batch.discount[:, None] * future
 
+    def penalty(self, values: Array, batch: Batch, clock: Clock) -> ArrayLike:
+        """For a subclass that adds to the loss."""
+        return 0.0
+
     def td_loss(
-        self, q: Network, scales: Scales, batch: Batch, targets: Array, weights: ArrayLike
+        self,
+        q: Network,
+        scales: Scales,
+        batch: Batch,
+        targets: Array,
+        weights: ArrayLike,
+        clock: Clock,
     ) -> tuple[Array, Array]:
         returns = self.returns(q.head, q.torso(scales.encoder, batch.obs))
         predicted = pick(returns, batch.action.choices)
@@ -157,7 +167,7 @@ class DQN(GreedyAgent, ReplayAgent):
         # Squared by default, since a robust loss learns the median return and not the mean.
         losses = optax.huber_loss(errors) if self.huber else 0.5 * errors**2
         losses = quantile_loss(predicted, targets) if self.quantiles > 1 else losses
-        return jnp.mean(weights * losses), errors
+        return jnp.mean(weights * losses) + self.penalty(returns.mean(-2), batch, clock), errors
 
     def follow(self, learner: Learner, q: Trainable[Network]) -> Learner:
         """The target network trails the online one, smoothly or in jumps."""
@@ -173,7 +183,7 @@ class DQN(GreedyAgent, ReplayAgent):
         correction = 1 - clock.falling(0.6)
         weights = importance_weights(batch.priority, correction) if self.prioritised else 1.0
         (loss, errors), gradients = jax.value_and_grad(self.td_loss, has_aux=True)(
-            learner.q.net, scales, batch, targets, weights
+            learner.q.net, scales, batch, targets, weights, clock
         )
         q = learner.q.descend(gradients, self.rate(clock), rule=self.optimiser)
         metrics = {

@@ -130,6 +130,9 @@ def _choices(entry: Entry) -> dict[str, str]:
     }
     chosen |= {"--stop-at": record.stop_at, "--backend": record.backend}
     chosen |= {"--from": record.started_from and os.path.relpath(str(record.started_from))}
+    chosen |= {"its log": record.data and f"{record.data.name} ({record.data.mark[:6]})"}
+    chosen |= {"--holdout": record.data.holdout if record.data and record.is_fit else None}
+    chosen |= {"--expert": record.expert and Path(record.expert).name}
     chosen |= {"its code": record.algo_mark or None}
     chosen |= record.settings | {"history": shared.settings.get("history")}
     typed = {

@@ -1,0 +1,54 @@
+"""Conservative Q-learning (Kumar et al., 2020, arXiv:2006.04779), for discrete actions.
+
+DQN's update, with one more term: lower the values of the actions that the network favours, and
+raise those of the actions in the data. So one that was never tried cannot look best.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from gumption.algorithms.value_based.dqn import DQN
+from gumption.core.records import Clock
+from gumption.core.search import Around, Search
+from gumption.core.settings import NON_NEGATIVE, POSITIVE, changed, setting
+from gumption.core.spec import Problem
+from gumption.memory.replay import Batch
+from gumption.ops.distributions import only_legal, pick
+
+
+def conservative_gap(
+    values: Float[Array, "batch action"], taken: Array, legal: Array | None, softness: float
+) -> Float[Array, " batch"]:
+    """How far a soft maximum of the values lies above that of the logged action."""
+    best = softness * jax.nn.logsumexp(only_legal(values / softness, legal), axis=-1)
+    return best - pick(values, taken)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CQL(DQN):
+    """Conservative Q-learning: the best choices that a log gives evidence for."""
+
+    offline: ClassVar[bool] = True
+    search: ClassVar[Search] = {"conservatism": Around(5)}
+
+    n_steps: int = changed(DQN, "n_steps", 1)
+    target_rate: float = changed(DQN, "target_rate", 0.02)
+    conservatism: float = setting(0.02, "Weight of the penalty on untried actions.", NON_NEGATIVE)
+    softness: float = setting(0.05, "The gap in scaled values that counts as a tie.", POSITIVE)
+    fade: bool = setting(False, "Lower that penalty to zero over the budget, as is done online.")
+
+    @classmethod
+    def default_steps(cls, spec: Any) -> int:
+        return 100_000
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        return super().defaults(problem) | {"fade": True}
+
+    def penalty(self, values: Array, batch: Batch, clock: Clock) -> Array:
+        gap = conservative_gap(values, batch.action.choices[:, 0], batch.obs.legal, self.softness)
+        return clock.falling(self.conservatism, self.fade) * jnp.mean(batch.shown * gap)

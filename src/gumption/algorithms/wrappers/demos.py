@@ -1,0 +1,64 @@
+"""A replay agent that also holds demonstrations, and starts by learning from them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from gumption.algorithms.replay_agent import ReplayAgent, ReplayState
+from gumption.algorithms.wrappers.base import Wrapper
+from gumption.core.protocols import RANDOM_ENGINE
+from gumption.core.records import Action, Clock, Metrics, Obs, Rollout, Tree
+from gumption.core.spec import Spec
+from gumption.memory.archive import Archive
+
+
+class Demonstrated(NamedTuple):
+    """What it adopts."""
+
+    policy: Tree
+    demos: Archive
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithDemos(Wrapper):
+    inner: ReplayAgent
+    rows: int = 0
+
+    def holding(self, rows: int) -> "WithDemos":
+        return replace(self, rows=rows)
+
+    def own_carry(self, lanes: int) -> Tree:
+        return ()
+
+    def init(self, spec: Spec, key: Array) -> ReplayState:
+        return self.inner.init(spec, key)._replace(demos=Archive.empty(spec, self.rows))
+
+    def adopt(self, state: ReplayState, policy: Demonstrated) -> ReplayState:
+        inner, (weights, demos) = self.inner, policy
+        state = inner.calibrated(state, demos)
+        if weights is not None:
+            return inner.adopt(state, weights)._replace(demos=demos)
+
+        def rehearse(index: Array, learner: Tree) -> Tree:
+            key = jax.random.fold_in(jax.random.key(0, impl=RANDOM_ENGINE), index)
+            clock = Clock(index.astype(jnp.uint32), jnp.float32(0), jnp.float32(0))
+            return inner.study(state._replace(learner=learner), demos, key, clock)[0].learner
+
+        # One that is not made for logs would only learn to overrate the actions that they lack.
+        updates = inner.demo_updates * inner.offline
+        learner = jax.lax.fori_loop(0, updates, rehearse, state.learner)
+        return state._replace(learner=learner, demos=demos)
+
+    def act(
+        self, policy: Tree, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
+    ) -> tuple[Tree, Action, Tree]:
+        inner_carry, action, extras = self.inner.act(policy, carry[1], obs, key, clock, explore)
+        return ((), inner_carry), action, extras
+
+    def learn(
+        self, state: ReplayState, rollout: Rollout, key: Array, clock: Clock
+    ) -> tuple[ReplayState, Metrics]:
+        return self.inner.learn(state, Rollout(rollout.steps, rollout.start_carry[1]), key, clock)

@@ -1,0 +1,134 @@
+"""`estimate`: judge a policy from a log alone."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gumption.api.algorithms import Algo
+from gumption.api.evaluating import PolicyLike, find_contestant
+from gumption.api.lessons import read_log
+from gumption.core.errors import InputError
+from gumption.core.records import Obs
+from gumption.core.settings import UNIT, read_float
+from gumption.core.signals import deferred_signals
+from gumption.data.fingerprints import row_hashes
+from gumption.data.log import Log
+from gumption.data.roles import Roles
+from gumption.estimators import targets
+from gumption.estimators.fqe import judge_episodes
+from gumption.estimators.one_step import judge_choices
+from gumption.reports.logs import Estimate, understood
+from gumption.reports.wording import count
+from gumption.run.compilation import configure_jax
+from gumption.run.folder import FITTED, Record, RunFolder
+from gumption.run.seeds import one_run
+
+GAMMA, MOST_STRANGE = 0.99, 0.05
+
+
+def estimate(
+    data: Any,
+    policy: PolicyLike,
+    *,
+    gamma: float | None = None,
+    which: str = "best",
+    algo: Algo | None = None,
+    progress: bool = True,
+    **columns: Any,
+) -> Estimate:
+    """What `policy` would earn where `data` was logged: a run, "random", or a rule.
+
+    Columns are named as for `fit`, and default to those that the run was fitted with. Rows that
+    it was fitted to are left out.
+    """
+    roles, gamma = (
+        Roles.take(columns),
+        None if gamma is None else read_float("--gamma", gamma, UNIT),
+    )
+    if columns:
+        raise InputError(f"estimate has no option {next(iter(columns))!r}.")
+    configure_jax()
+    with deferred_signals():
+        contestant = find_contestant(policy, which, algo)
+        folder = one_run(policy) if contestant.policy and not callable(policy) else None
+        record = folder.read_record() if folder else None
+        log = read_log(data, roles, _hints(record) if record else None)
+        log.require_outcomes("estimate")
+        if progress:
+            print(understood(log), file=sys.stderr, flush=True)
+        if gamma is None:
+            gamma = record.settings.get("gamma", GAMMA) if record else GAMMA
+        if gamma == 1 and not log.terminated.any():
+            raise InputError("No episode in this log ends, so --gamma must be below 1.")
+
+        fitted: np.ndarray | None = np.zeros(len(log), bool)
+        strange = 0.0
+        if contestant.policy and folder and record:
+            obs, unmet = log.obs(contestant.policy.spec)
+            target, strange = targets.of_policy(log, contestant.policy, obs), float(unmet.mean())
+            fitted = _fitted_rows(folder, record, log, obs)
+        else:
+            rule = contestant.rule
+            target = targets.of_rule(log, rule) if rule else targets.of_chance(log)
+        in_sample = fitted is not None and not (~fitted & log.complete).any()
+        wanted = np.ones(len(log), bool) if fitted is None or in_sample else ~fitted
+        if log.one_step and not log.spec.actions.continuous:
+            findings = judge_choices(log, target, wanted)
+        else:
+            findings = judge_episodes(log, target, wanted, gamma)
+
+    findings.cautions[:0] = _about_fitting(fitted, in_sample)
+    if strange:
+        (findings.objections if strange > MOST_STRANGE else findings.cautions).append(
+            f"{strange:.2%} of the rows have a category that the policy never met, and would "
+            "refuse. It was shown the commonest one there."
+        )
+    if not np.ptp(log.require_rewards("estimate")[wanted]) and log.one_step:
+        findings.objections.append("Every reward in it is the same.")
+    fitted_rows = None if fitted is None else int(fitted.sum())
+    return Estimate(
+        findings, int(wanted.sum()), fitted_rows, in_sample, None if log.one_step else gamma
+    )
+
+
+def _hints(record: Record) -> dict[str, Any]:
+    """So that a table is read as the policy reads it."""
+    codec, columns = record.spec.actions, record.spec.columns
+    hints = dict(record.data.roles) if record.data else {}
+    hints["action_kind"] = (
+        "continuous" if not codec.options else None if codec.continuous else "discrete"
+    )
+    if columns:
+        hints["observation"] = [column.name for column in columns.observation]
+        hints["action"] = [column.name for column in columns.action]
+        hints["category"] = [x.name for x in (*columns.observation, *columns.action) if x.labels]
+    return hints
+
+
+def _fitted_rows(folder: RunFolder, record: Record, log: Log, obs: Obs) -> np.ndarray | None:
+    """An episode goes as a whole."""
+    if not (record.data or (folder.path / FITTED).exists()):
+        return np.zeros(len(log), bool)
+    found = folder.read_fingerprints().find(row_hashes(obs, log.action(record.spec, strict=False)))
+    if found is None:
+        return None
+    return (2 * np.bincount(log.episode, found) >= np.bincount(log.episode))[log.episode]
+
+
+def _about_fitting(fitted: np.ndarray | None, in_sample: bool) -> list[str]:
+    if fitted is None:
+        return [
+            "Rows repeat so often that those the policy was fitted to cannot be told from new "
+            "ones. If it was fitted to some of these, the estimate is too high: give the log in "
+            "the order that `fit` had it, or give new rows."
+        ]
+    if in_sample:
+        return [
+            "The policy was fitted to these very rows, so the estimate is likely too high. Give "
+            "a new log, or fit again with --holdout 0.2."
+        ]
+    left_out = count(int(fitted.sum()), "row")
+    return [
+        f"The {left_out} that it was fitted to are left out; the rest were held out or are new."
+    ] * bool(fitted.any())

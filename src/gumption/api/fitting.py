@@ -1,0 +1,184 @@
+"""`fit`: learn a policy from a log, with no environment."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from gumption.algorithms import TAUGHT
+from gumption.algorithms.replay_agent import ReplayAgent
+from gumption.api import options
+from gumption.api.algorithms import Algo, find_algorithm, read_choices
+from gumption.api.environments import new_recipe
+from gumption.api.jobs import Spread, job_bytes
+from gumption.api.lessons import place_of, read_log, source_of, teach
+from gumption.api.planning import Request, bare_record, environment_facts
+from gumption.api.results import Run, Seeds
+from gumption.api.running import begin, opened
+from gumption.api.seeding import train_seeds
+from gumption.api.wiring import Means, OnReport
+from gumption.core.errors import InputError
+from gumption.core.observations import take_rows
+from gumption.core.protocols import Agent
+from gumption.core.settings import read_settings
+from gumption.core.signals import deferred_signals, stop_if_signalled
+from gumption.data.log import Log
+from gumption.data.roles import Roles
+from gumption.reports.logs import understood
+from gumption.reports.tensorboard import require_tensorboard
+from gumption.reports.wording import count
+from gumption.run.folder import RunFolder
+from gumption.run.seeds import Template
+
+HOLDOUT, FEWEST_TO_HOLD_OUT, EPISODES_TO_SCORE = 0.2, 20, 20
+
+
+def fit(
+    data: Any,
+    *,
+    algo: Algo | None = None,
+    steps: float | str | None = None,
+    time: float | None = None,
+    seed: int = 0,
+    seeds: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    holdout: float | None = None,
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    env: Any = None,
+    env_args: Mapping[str, Any] | None = None,
+    max_episode_steps: int | None = None,
+    eval_episodes: int | None = None,
+    checkpoint_every: float = 60,
+    jobs: int | None = None,
+    address: str | None = None,
+    tensorboard: bool = False,
+    progress: bool = True,
+    on_report: OnReport | None = None,
+    **settings: Any,
+) -> Run | Seeds:
+    """Learn from `data`: a Minari dataset, a CSV or Parquet file, a data frame or a dict.
+
+    A table's columns are named by `observation`, `action`, `reward`, `episode`, `terminated`,
+    `truncated`, `propensity`, `order`, `category` and `action_kind`. Other keywords are settings
+    of the algorithm. `steps` counts updates. An `env` only scores the finished policy.
+    """
+    means, spread = Means.read(0, None, progress, on_report), Spread.read(jobs, address)
+    roles, seeds, share = Roles.take(settings), options.seeds(seeds), options.holdout(holdout)
+    options.require_one_way(seeds is not None, spread.given, None, None)
+    if tensorboard:
+        require_tensorboard()
+    algo, settings = read_choices(config, settings, algo)
+    episodes = options.eval_episodes(eval_episodes)
+    if env is None and (episodes or env_args or max_episode_steps):
+        raise InputError("Scoring needs an environment. Name it with --env.")
+    request = Request(
+        algorithm=None if algo is None else find_algorithm(algo),
+        steps=options.steps(steps),
+        time=options.time(time),
+        seed=options.seed(seed),
+        eval_episodes=0 if env is None else EPISODES_TO_SCORE if episodes is None else episodes,
+        checkpoint_every=options.checkpoint_every(checkpoint_every),
+    )
+    folder = None if out is None else RunFolder(out)
+    if folder:
+        folder.require_unused()
+    with deferred_signals():
+        log = read_log(data, roles)
+        stop_if_signalled()
+        means.say(understood(log))
+        name, agent, reasons = _plan(log, request, settings)
+        share = HOLDOUT * (log.episodes >= FEWEST_TO_HOLD_OUT) if share is None else share
+        means = replace(means, lesson=teach(log, agent, log.spec, share))
+        reasons.append(_held_out(log, means))
+        budget = request.steps or agent.default_updates(len(log))
+        source = source_of(
+            log, place_of(data) if isinstance(data, str | os.PathLike) else None, share
+        )
+        record = replace(
+            bare_record(replace(request, steps=budget), log.name, log.spec, "data", name, agent),
+            data=source,
+            tensorboard=tensorboard,
+        )
+        recipe = None
+        if env is not None:
+            recipe = new_recipe(env, env_args, options.max_episode_steps(max_episode_steps), folder)
+            recipe = replace(recipe, columns=log.spec.columns)
+            record = replace(record, **environment_facts(recipe))
+        elif log.environment:
+            known, arguments, limit = log.environment
+            record = replace(
+                record, env=known, env_reference=known, env_args=arguments, max_episode_steps=limit
+            )
+        del log
+        with opened(recipe, record, means) as simulator:
+            if seeds is None:
+                ended = begin(Template(record, 0), agent, simulator, folder, means, None, reasons)
+                run = Run.of(ended, means, (env, dict(env_args or {})))
+                return replace(run, constant=_is_constant(run, means))
+            sizes = job_bytes(record, agent, simulator, means)
+        task = spread.task(recipe, type(agent), means)
+        group = train_seeds(Template(record, 0), seeds, task, sizes, folder, means, spread, reasons)
+    return Seeds.of(group, type(agent), means, (env, dict(env_args or {})))
+
+
+def choose_for_log(log: Log) -> tuple[str, str]:
+    if log.reward is None or (not np.ptp(log.reward) and not _lengths_matter(log)):
+        return "bc", "there are no rewards to tell good decisions from bad"
+    if log.one_step and log.spec.actions.is_one_choice:
+        return "reward-model", "each row is one choice"
+    if log.spec.actions.is_one_choice:
+        return "cql", "the action is one choice"
+    return "iql", "it is safe with any action, and keeps close to the log"
+
+
+def _lengths_matter(log: Log) -> bool:
+    """A constant reward still ranks episodes, if they end at different times."""
+    return bool(log.terminated.any() and np.ptp(log.returns()))
+
+
+def _plan(log: Log, request: Request, given: dict[str, Any]) -> tuple[str, ReplayAgent, list[str]]:
+    reasons = []
+    if request.algorithm is None:
+        name, why = choose_for_log(log)
+        reasons.append(f"Chose {name}, since {why}; --algo picks another.")
+    name, algorithm = request.algorithm or find_algorithm(name)
+    if reason := _refusal(algorithm, log):
+        fitting = [other for other, known in TAUGHT.items() if not _refusal(known, log)]
+        raise InputError(f"{name} {reason}. Leave --algo out, or use one of: {', '.join(fitting)}.")
+    assert issubclass(algorithm, ReplayAgent)
+    settings = read_settings(algorithm, name, given)
+    agent = algorithm(**algorithm.offline_defaults(log.spec, len(log)) | settings)
+    if agent.history or agent.frames > 1:
+        raise InputError("fit reads no history and stacks no frames. Log the past as columns.")
+    return name, agent, reasons
+
+
+def _refusal(algorithm: type[Agent], log: Log) -> str | None:
+    if algorithm.asks_expert:
+        return "asks an expert as it plays, with `gumption train ENV --expert`"
+    if not (algorithm.offline and issubclass(algorithm, ReplayAgent)):
+        return "must try actions to learn, which a log does not allow"
+    if algorithm.one_step and not log.one_step:
+        return "is for single decisions, and this log has episodes"
+    if log.reward is None and not algorithm.imitates:
+        return "needs rewards, whose column --reward names"
+    return algorithm.refusal(log.spec)
+
+
+def _held_out(log: Log, means: Means) -> str:
+    assert means.lesson.fingerprints is not None
+    held = ~means.lesson.fingerprints.fitted
+    amount = count(int((held & log.first).sum()), "row" if log.one_step else "episode")
+    return f"Holding out {amount} for `gumption estimate`; --holdout sets the share."
+
+
+def _is_constant(run: Run, means: Means) -> bool:
+    assert means.lesson.archive is not None
+    archive, policy = means.lesson.archive, run.policy
+    rows = archive.rows.order[np.linspace(0, archive.usable - 1, 256).astype(int)]
+    lanes = policy.decider.initial_carry(len(rows)), take_rows(archive.rows.obs, rows)
+    _, action = policy.decider.bind(policy.weights)(*lanes, np.ones((len(rows), 2), np.uint32))
+    return all((np.ptp(np.asarray(part), axis=0) < 1e-4).all() for part in jax.tree.leaves(action))

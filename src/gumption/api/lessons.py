@@ -1,0 +1,142 @@
+"""What a run learns from besides its environment: a log, or an expert."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gumption.algorithms.replay_agent import ReplayAgent
+from gumption.api.environments import source_inside
+from gumption.api.evaluating import PolicyLike, find_contestant
+from gumption.api.wiring import Lesson
+from gumption.core.errors import InputError, require_extra
+from gumption.core.protocols import Agent
+from gumption.core.references import reference_to, split_file_reference
+from gumption.core.spec import Spec
+from gumption.data.fingerprints import Fingerprints, hold_out
+from gumption.data.log import Log
+from gumption.data.roles import Roles
+from gumption.memory.archive import Archive
+from gumption.run.folder import DataSource, Record
+from gumption.run.players import PolicyRule
+
+
+def read_log(data: Any, roles: Roles = Roles(), hints: Mapping[str, Any] | None = None) -> Log:
+    """From a Minari dataset, its folder or its id; or from a table, a data frame or a dict."""
+    require_extra("Reading a log", "data", "polars", "minari")
+    if isinstance(data, str | os.PathLike):
+        data = Path(data).expanduser()
+        is_minari = data.is_dir() or (not data.exists() and bool(re.search(r"-v\d+$", data.name)))
+        if data.suffix.lower() in (".hdf5", ".json") and (data.parent / "metadata.json").exists():
+            data, is_minari = data.parent, True
+    else:
+        is_minari = hasattr(data, "iterate_episodes")
+        if not (is_minari or isinstance(data, Mapping) or hasattr(data, "columns")):
+            raise InputError(
+                f"A {type(data).__name__} is no log. Give a file, a Minari dataset, a data frame "
+                "or a dict of columns."
+            )
+    if not is_minari:
+        from gumption.data.table_log import read_table_log
+
+        return read_table_log(data, roles, hints)
+    if roles != Roles():
+        raise InputError("A Minari dataset has no columns to name. Leave those options out.")
+    from gumption.data.minari_log import read_minari
+
+    return read_minari(data)
+
+
+def place_of(given: Any) -> str | None:
+    """How a later command finds a log or an expert again, where text can say that."""
+    if not isinstance(given, str | os.PathLike):
+        return reference_to(given)
+    if (
+        isinstance(given, str)
+        and not Path(given).exists()
+        and (file := split_file_reference(given))
+    ):
+        return f"{file[0]}:{file[1]}"
+    path = Path(given).expanduser()
+    return str(path.resolve()) if path.exists() else os.fspath(given)
+
+
+def teach(log: Log, agent: Agent, spec: Spec, holdout: float) -> Lesson:
+    assert isinstance(agent, ReplayAgent)
+    obs, strange = log.obs(spec)
+    if strange.any():
+        raise InputError(f"{log.name} has categories that the policy to start from never met.")
+    action, fitted = log.action(spec), hold_out(log, holdout)
+    if not agent.imitates:
+        log.require_outcomes("Learning what is best")
+    wanted = fitted if agent.imitates else fitted & log.complete
+    if not wanted.any():
+        raise InputError("No complete step is left to learn from. Give --holdout 0.")
+    _require_legal(log, obs.legal, action.choices, spec)
+    return Lesson(Archive.of(log, obs, action, wanted), Fingerprints.of(obs, action, fitted))
+
+
+def source_of(log: Log, reference: str | None, holdout: float) -> DataSource:
+    rows = len(log.observations[0])
+    return DataSource(
+        name=log.name,
+        reference=reference,
+        mark=log.mark,
+        roles=log.roles,
+        holdout=holdout,
+        rows=rows,
+    )
+
+
+def stored_log(source: DataSource, data: Any = None) -> Log:
+    again = "Give it with --data, or data=... in Python."
+    if data is None and source.reference is None:
+        raise InputError(f"This run's log was given from Python, and is not stored. {again}")
+    try:
+        log = read_log(source.reference if data is None else data, Roles(**source.roles))
+    except InputError as error:
+        raise InputError(f"{error} If the run's log has moved: {again.lower()}") from None
+    if log.mark != source.mark:
+        raise InputError(f"{log.name} is not the log that this run began with. {again}")
+    return log
+
+
+def find_expert(expert: PolicyLike) -> Callable[..., Any]:
+    found = find_contestant(expert, "best", None)
+    if found.policy:
+        return PolicyRule(found.policy)
+    if found.rule is None:
+        raise InputError("An expert is a run or file.py:name, and chance is neither.")
+    return found.rule
+
+
+def stored_lesson(
+    record: Record, agent: Agent, folder: Path, data: Any, expert: Any, begun: bool = True
+) -> Lesson:
+    """A run that has begun holds its demonstrations in its checkpoint."""
+    for option, given, used in (("data", data, record.data), ("expert", expert, record.expert)):
+        if given is not None and used is None:
+            raise InputError(f"This run has no {option}. Leave --{option} out.")
+    lesson = Lesson()
+    if record.data and (record.is_fit or not begun):
+        lesson = teach(stored_log(record.data, data), agent, record.spec, record.data.holdout)
+    if record.expert is None:
+        return lesson
+    is_code = bool(record.expert) and not Path(record.expert).is_dir()
+    usable = record.expert and not (is_code and source_inside(record.expert, folder))
+    if expert is None and not (usable and (not is_code or split_file_reference(record.expert))):
+        raise InputError("Give this run's expert again: --expert, or expert=... in Python.")
+    return lesson._replace(expert=find_expert(record.expert if expert is None else expert))
+
+
+def _require_legal(log: Log, legal: np.ndarray | None, choices: np.ndarray, spec: Spec) -> None:
+    if legal is not None:
+        places = choices + np.cumsum([0, *spec.actions.options[:-1]])
+        if not (fine := np.take_along_axis(legal[: len(log)], places, 1).all(1)).all():
+            episode = log.episode[fine.argmin()]
+            raise InputError(
+                f"Episode {episode:,} of {log.name} has an action that its mask forbids."
+            )

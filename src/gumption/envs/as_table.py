@@ -1,0 +1,57 @@
+"""An environment as a policy that was fitted to a table sees it."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from gumption.core.columns import UNKNOWN, Columns, Side, space_of
+from gumption.core.errors import InputError
+from gumption.core.model import Labels
+from gumption.core.spaces import Space
+from gumption.core.spec import Spec
+from gumption.envs.finite import ModelEnv
+
+
+class AsTable(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Its observations and actions are the table's columns, in their labels and ranges."""
+
+    def __init__(self, env: Any, columns: Columns) -> None:
+        if not isinstance(env, gymnasium.Env):
+            raise InputError("A policy fitted to a table can play only in a plain gymnasium.Env.")
+        super().__init__(env)
+        base = env.unwrapped
+        self._inner = Spec(
+            Space.of("observation", env.observation_space),
+            Space.of("action", env.action_space),
+            labels=base.model.labels if isinstance(base, ModelEnv) else Labels(),
+        )
+        self.observation_space, self.action_space = map(
+            space_of, (columns.observation, columns.action)
+        )
+        self._seen = Side(Space.of("observation", self.observation_space), columns.observation)
+        self._done = Side(Space.of("action", self.action_space), columns.action)
+        self._inner.done.places_in(self._done)  # which refuses now what the first step would
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(**options)
+        return self._observe(obs), info
+
+    def step(self, action: Any) -> Any:
+        leaves = _carried(action, self._done, self._inner.done)
+        own = self._inner.action
+        tidy = self._inner.actions.tidy(own.assemble(leaves))
+        typed = [np.asarray(field.find(tidy)).astype(field.dtype)[()] for field in own.fields]
+        obs, *rest = self.env.step(own.assemble(typed))
+        return self._observe(obs), *rest
+
+    def _observe(self, obs: Any) -> Any:
+        leaves = _carried(obs, self._inner.seen, self._seen)
+        if self._seen.space.fields[0].discrete and (leaves[0] == UNKNOWN).any():
+            raise InputError(f"The observation {obs!s:.200} has a category that the log never had.")
+        return self._seen.space.assemble(leaves)
+
+
+def _carried(value: Any, source: Side, target: Side) -> list[np.ndarray]:
+    leaves = [np.asarray(field.find(value))[None] for field in source.space.fields]
+    return [leaf[0] for leaf in target.taken_from(source, leaves)]

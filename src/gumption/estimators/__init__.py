@@ -1,0 +1,1 @@
+"""What a log says of a policy that has not been tried."""

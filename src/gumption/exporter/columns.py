@@ -1,0 +1,135 @@
+"""Gives a table's policy an input and an output for each column, in the log's own labels."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+from gumption.core.columns import Column, Side
+from gumption.core.errors import GumptionError
+from gumption.exporter.model import Exported
+from gumption.run.policy import Policy
+
+ROWS_TO_CHECK = 64
+
+
+class _Around:
+    """Nodes around a finished graph. Their names start with a slash, as no column's then does."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self.graph, self.nodes = graph, list[onnx.NodeProto]()
+
+    def add(self, op: str, *inputs: Any, out: str = "", **attributes: Any) -> str:
+        names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
+        out = out or f"/column/{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, names, [out], **attributes))
+        return out
+
+    def _constant(self, value: np.ndarray) -> str:
+        name = f"/column/constant/{len(self.graph.initializer)}"
+        self.graph.initializer.append(numpy_helper.from_array(value, name))
+        return name
+
+
+def with_columns(model: onnx.ModelProto, exported: Exported, policy: Policy) -> onnx.ModelProto:
+    spec, graph = policy.spec, model.graph
+    if not spec.seen.columns:
+        return model
+    inner = {name: f"/inner/{name}" for name in (*exported.observations, *exported.actions)}
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [inner.get(name, name) for name in names]
+    around, own = _Around(graph), list(graph.node)
+    inputs = [_declared(column.name, column) for column in spec.seen.columns]
+    for name, field, columns in _by_field(spec.seen, exported.observations):
+        parts = [around.add("Unsqueeze", _code(around, each), np.array([1])) for each in columns]
+        joined = around.add("Concat", *parts, axis=1)
+        around.add("Reshape", joined, np.array([-1, *field.shape]), out=inner[name])
+    around.nodes += own
+    single = len(spec.done.columns) == 1 and all(x.name != "action" for x in spec.seen.columns)
+    outputs = [_declared("action" if single else x.name, x) for x in spec.done.columns]
+    for name, field, columns in _by_field(spec.done, exported.actions):
+        rows = around.add("Reshape", inner[name], np.array([-1, field.size]))
+        for place, column in enumerate(columns):
+            value = around.add("Gather", rows, np.array(place), axis=1)
+            out = "action" if single else column.name
+            if column.labels:
+                around.add("Gather", _labels(column), value, out=out)
+            else:
+                around.add("Round" if column.whole else "Identity", value, out=out)
+    for listing, new in ((graph.input, inputs), (graph.output, outputs)):
+        kept = [each for each in listing if each.name not in inner]
+        del listing[:]
+        listing.extend([*new, *kept])
+    nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in around.nodes]
+    del graph.node[:]
+    graph.node.extend(nodes)
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
+    _check(model, exported, policy)
+    return model
+
+
+def _by_field(side: Side, names: list[str]) -> list[tuple[str, Any, list[Column]]]:
+    return [
+        (name, field, [each for each in side.columns if bool(each.labels) == field.discrete])
+        for name, field in zip(names, side.space.fields, strict=True)
+    ]
+
+
+def _labels(column: Column) -> np.ndarray:
+    assert column.labels
+    return np.array(column.labels, object if isinstance(column.labels[0], str) else None)
+
+
+def _declared(name: str, column: Column) -> onnx.ValueInfoProto:
+    kind = _labels(column).dtype if column.labels else np.dtype(float)
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(kind), ["batch"])
+
+
+def _code(around: _Around, column: Column) -> str:
+    """A label that the log never had becomes -1, which the network reads as none of them."""
+    if not column.labels:
+        return column.name
+    codes = list(range(len(labels := _labels(column))))
+    if labels.dtype == object:
+        keys = {"keys_strings": labels.tolist(), "values_int64s": codes, "default_int64": -1}
+        return around.add("LabelEncoder", column.name, domain="ai.onnx.ml", **keys)
+    same = around.add("Equal", around.add("Unsqueeze", column.name, np.array([1])), labels)
+    numbered = around.add(
+        "Mul", around.add("Cast", same, to=TensorProto.INT64), np.array(codes) + 1
+    )
+    return around.add(
+        "Sub", around.add("ReduceSum", numbered, np.array([1]), keepdims=0), np.array(1)
+    )
+
+
+def _check(model: onnx.ModelProto, exported: Exported, policy: Policy) -> None:
+    spec, rng = policy.spec, np.random.default_rng(0)
+    feed = {
+        x.name: rng.choice(_labels(x), ROWS_TO_CHECK)
+        if x.labels
+        else rng.normal(size=ROWS_TO_CHECK)
+        for x in spec.seen.columns
+    }
+    state = {"state": np.zeros((ROWS_TO_CHECK, exported.state.size), np.float32)}
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), None, ["CPUExecutionProvider"]
+    )
+    answers = session.run(None, feed | (state if exported.state.size else {}))
+    policy.reset()
+    wanted = policy.act(feed)
+    for column, ours in zip(spec.done.columns, answers, strict=False):
+        theirs = np.array(
+            [x[column.name] if isinstance(x, dict) else x for x in wanted], ours.dtype
+        )
+        close = (
+            ours == theirs
+            if column.labels
+            else np.abs(ours - theirs) <= 1e-3 * np.ptp(column.bounds or 0)
+        )
+        if (~close).sum() > 1:
+            raise GumptionError(
+                f"The ONNX model disagreed with the policy on {column.name}, so it was not written."
+            )
