@@ -24,6 +24,7 @@ PEERS = {
         "opencv-python-headless",
     ],
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9", "six"],
+    "d3rlpy": ["torch==2.13.0", "d3rlpy==2.8.1", "gymnasium[mujoco]"],
     "onnx": ["onnxruntime", "numpy", "gymnasium[mujoco]", "ale-py"],
 }
 

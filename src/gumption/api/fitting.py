@@ -129,9 +129,7 @@ def choose_for_log(log: Log) -> tuple[str, str]:
         return "bc", "there are no rewards to tell good decisions from bad"
     if log.one_step and log.spec.actions.is_one_choice:
         return "reward-model", "each row is one choice"
-    if log.spec.actions.is_one_choice:
-        return "cql", "the action is one choice"
-    return "iql", "it is safe with any action, and keeps close to the log"
+    return "iql", "it gains most from a log while keeping close to it"
 
 
 def _lengths_matter(log: Log) -> bool:

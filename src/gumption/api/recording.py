@@ -105,7 +105,8 @@ def record(
             for contestant in field:
                 with Simulator(recipe, 0, single, timeout) as simulator:
                     contestant.prepare(simulator)
-                    evaluator, start = build_evaluator(simulator, None), first + len(returns)
+                    agent = contestant.policy.agent if contestant.policy else None
+                    evaluator, start = build_evaluator(simulator, agent), first + len(returns)
                     horizon = simulator.limit or contestant.horizon
                     player = contestant.player(evaluator, start)
                     scribe = Scribe(player, evaluator, noise, start, horizon, add)

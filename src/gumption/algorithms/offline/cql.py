@@ -15,7 +15,7 @@ from gumption.algorithms.value_based.dqn import DQN
 from gumption.core.records import Clock
 from gumption.core.search import Around, Search
 from gumption.core.settings import NON_NEGATIVE, POSITIVE, changed, setting
-from gumption.core.spec import Problem
+from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch
 from gumption.ops.distributions import only_legal, pick
 
@@ -35,14 +35,14 @@ class CQL(DQN):
     offline: ClassVar[bool] = True
     search: ClassVar[Search] = {"conservatism": Around(5)}
 
-    n_steps: int = changed(DQN, "n_steps", 1)
+    n_steps: int = changed(DQN, "n_steps", 5)
     target_rate: float = changed(DQN, "target_rate", 0.02)
-    conservatism: float = setting(0.02, "Weight of the penalty on untried actions.", NON_NEGATIVE)
-    softness: float = setting(0.05, "The gap in scaled values that counts as a tie.", POSITIVE)
+    conservatism: float = setting(0.03, "Weight of the penalty on untried actions.", NON_NEGATIVE)
+    softness: float = setting(0.01, "The gap in scaled values that counts as a tie.", POSITIVE)
     fade: bool = setting(False, "Lower that penalty to zero over the budget, as is done online.")
 
     @classmethod
-    def default_steps(cls, spec: Any) -> int:
+    def default_steps(cls, spec: Spec) -> int:
         return 100_000
 
     @classmethod

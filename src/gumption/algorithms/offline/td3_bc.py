@@ -41,7 +41,7 @@ class TD3BC(TD3):
     n_steps: int = changed(TD3, "n_steps", 1)
     warmup_steps: int = changed(TD3, "warmup_steps", 1000)
     target_rate: float = changed(TD3, "target_rate", 0.02)
-    imitation: float = setting(3.0, "The pull towards logged actions.", NON_NEGATIVE)
+    imitation: float = setting(15.0, "The pull towards logged actions.", NON_NEGATIVE)
     fade: bool = setting(False, "Lower that pull to zero over the budget, as is done online.")
 
     @classmethod
@@ -57,5 +57,6 @@ class TD3BC(TD3):
         action = jnp.tanh(raw := actor(inputs))
         climb = jax.grad(lambda action: q_values(critics, inputs, action)[0].sum())
         slope = climb(jax.lax.stop_gradient(action))
-        pull = clock.falling(self.imitation, self.fade) * batch.shown
+        # Online it is tied to its own past too, or it would soon follow a critic's errors.
+        pull = clock.falling(self.imitation, self.fade) * jnp.maximum(batch.shown, 1)
         return saturation(raw) + tethered_loss(action, slope, batch.action.values, pull)

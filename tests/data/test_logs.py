@@ -1,0 +1,208 @@
+import json
+from pathlib import Path
+
+import gymnasium
+import minari
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gumption
+from gumption.api.lessons import read_log
+from gumption.data.fingerprints import Fingerprints, hold_out, row_hashes
+from gumption.data.roles import Roles
+from gumption.reports.logs import understood
+from tests import logs, tasks
+
+HEAD = "episode,x,action,reward,terminated\n"
+
+
+def read(text, **roles):
+    Path("log.csv").write_text(text)
+    return read_log("log.csv", Roles(**roles))
+
+
+def steps(log):
+    """Each as (x, action, reward, next x or None, terminated)."""
+    xs = log.observations[0][:, 0].tolist()
+    actions = log.spec.done.split(log.actions)[0].as_written()
+    after = [None if row < 0 else xs[row] for row in log.following]
+    return list(zip(xs, actions, log.reward.tolist(), after, log.terminated.tolist(), strict=False))
+
+
+def test_a_missing_last_observation_makes_no_transition_and_no_end():
+    log = read(HEAD + "a,0,up,1,0\na,1,down,2,0\nb,5,up,3,1\n")
+    assert steps(log) == [
+        (0, "up", 1, 1, False),
+        (1, "down", 2, None, False),
+        (5, "up", 3, None, True),
+    ]
+    assert log.complete.tolist() == [True, False, True]
+    assert "What followed 1 row is not logged" in " ".join(understood(log).split())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEAD + "a,0,up,1,0\na,1,down,2,0\na,2,,,\nb,5,up,3,0\nb,6,,,1\n",
+        HEAD + "a,0,up,1,0\nb,5,up,3,1\na,1,down,2,0\nb,6,,,\na,2,,,\n",
+        "episode,step,x,action,reward,done\na,2,2,,,\na,1,1,down,2,0\na,0,0,up,1,0\nb,0,5,up,3,1\nb,1,6,,,\n",
+        "x,action,reward,next_x,terminated,truncated\n0,up,1,1,0,0\n1,down,2,2,0,1\n5,up,3,6,1,0\n",
+        "x,action,reward,next_x,done,timeout\n0,up,1,1,0,0\n1,down,2,2,1,1\n5,up,3,6,1,0\n",
+    ],
+)
+def test_every_way_of_giving_the_last_observation_reads_alike(text):
+    wanted = [(0, "up", 1, 1, False), (1, "down", 2, 2, False), (5, "up", 3, 6, True)]
+    assert steps(log := read(text)) == wanted
+    assert log.first.tolist() == [True, False, True]
+
+
+def test_no_step_is_made_up_across_a_missing_row():
+    rows = "".join(f"a,{step},{step},up,0\n" for step in (0, 1, 2, 4, 5))
+    log = read("episode,step,x,action,reward\n" + rows)
+    assert [step[3] for step in steps(log)] == [1, 2, None, 5, None]
+    assert log.episodes == 1
+
+
+def test_rows_out_of_time_are_refused_until_an_order_is_named():
+    text = "episode,date,x,action,reward\na,13/02/2026,1,up,0\na,28/01/2026,0,up,0\n"
+    with pytest.raises(gumption.InputError, match=r"row 3 .*--order date"):
+        read(text)
+    assert [step[0] for step in steps(read(text, order="date"))] == [0, 1]
+    assert [step[0] for step in steps(read(text, order="none"))] == [1, 0]
+    with pytest.raises(gumption.InputError, match="the day or the month first"):
+        vague = text.replace("13/02", "01/02").replace("28/01", "02/01")
+        read(vague + "a,01/01/2026,2,up,0\n", order="date")
+
+
+@pytest.mark.parametrize(
+    ("actions", "labels"),
+    [
+        ([10, 20, 50] * 4, [10, 20, 50]),
+        (["b", "a"] * 6, ["a", "b"]),
+        ([0.1, 0.5] * 6, [0.1, 0.5]),
+        (np.arange(12) / 7, None),
+    ],
+)
+def test_few_values_are_choices_and_many_are_an_amount(actions, labels):
+    log = read_log({"x": range(12), "action": actions})
+    assert log.spec.columns.action[0].labels == labels
+    assert bool(log.spec.actions.continuous) == (labels is None)
+
+
+def test_what_is_left_out_is_said():
+    table = {"": [0, 1], "user_id": [7, 8], "time": [1, 2], "x": [1, 2], "action": "ab"}
+    log = read_log(logs.save(table))
+    assert [column.name for column in log.spec.columns.observation] == ["x"]
+    assert "Not observed: time, user_id, a column with no header" in understood(log)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("2,a,1,0", "row 4 of log.csv, propensity is '0'"),
+        ("2,a,1,1.2", "row 4 of log.csv, propensity is '1.2'"),
+        ("2,a,1,", "row 4 of log.csv, propensity is empty"),
+        (",a,1,0.5", "row 4 of log.csv, x is empty"),
+        ("two,a,1,0.5", "row 4 of log.csv, x is 'two'"),
+        ("2,,1,0.5", "row 4 of log.csv, action is empty"),
+        ("2,a,n/a,0.5", "row 4 of log.csv, reward is 'n/a'"),
+        ("2,A,1,0.5", "both 'A' and 'a'"),
+    ],
+)
+def test_a_bad_cell_is_named(row, message):
+    with pytest.raises(gumption.InputError, match=message):
+        read(f"x,action,reward,propensity\n0,a,1,0.5\n1,b,0,0.5\n{row}\n")
+
+
+def test_a_missing_column_lists_those_found():
+    with pytest.raises(gumption.InputError, match=r"no column price.*columns are: x, arm, gain"):
+        read("x,arm,gain\n1,2,3\n", action="price")
+
+
+def test_a_table_reads_alike_however_it_was_saved():
+    frame = pl.DataFrame(table := logs.shop(50))
+    frame.write_parquet("log.parquet")
+    Path("odd.csv").write_text(
+        "Sales\n\n" + frame.write_csv(separator=";", decimal_comma=True), "utf-16"
+    )
+    sources = (table, frame, logs.save(table), "log.parquet", "odd.csv")
+    assert len({read_log(source).mark for source in sources}) == 1
+
+
+def test_the_live_bandit_writes_a_log_that_reads_as_it_is():
+    with gumption.Bandit("site.db", ["=a", "b"]) as bandit:
+        for visitor in range(6):
+            bandit.update(bandit.choose({"age": visitor, "plan": "xy"[visitor % 2]}).id, visitor)
+        bandit.write_log("log.csv")
+    log = read_log("log.csv")
+    assert [column.name for column in log.spec.columns.observation] == ["age", "plan"]
+    assert set(log.spec.columns.action[0].labels) <= {"=a", "b"}
+    assert log.one_step and log.reward.tolist() == list(range(6)) and log.propensity.all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_dataset_from_minaris_collector_is_read_by_its_id(monkeypatch, tmp_path):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "store"))
+    env, seen = minari.DataCollector(gymnasium.make("CartPole-v1", max_episode_steps=3)), []
+    for seed in range(2):
+        seen.append([env.reset(seed=seed)[0], *(env.step(1)[0] for _ in range(3))])
+    env.create_dataset("mine/pole-v0")
+    log = read_log("mine/pole-v0")
+    np.testing.assert_array_equal(log.observations[0][log.following], [*seen[0][1:], *seen[1][1:]])
+    assert not log.terminated.any()
+    assert log.environment == ("CartPole-v1", {}, 3)
+
+
+def test_minari_loads_what_is_recorded_and_it_really_happened(monkeypatch, tmp_path):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    made = gumption.record(
+        "random", "taxi-v0", env="Taxi-v4", episodes=2, max_episode_steps=9, noise=0.5
+    )
+    dataset = minari.load_dataset("taxi-v0")
+    env = dataset.recover_environment()
+    for episode, facts in zip(dataset, dataset.storage.get_episode_metadata([0, 1]), strict=True):
+        again = [
+            env.reset(seed=facts["seed"]),
+            *((x[0], x[4]) for x in map(env.step, episode.actions)),
+        ]
+        assert episode.observations.tolist() == [obs for obs, _ in again]
+        np.testing.assert_array_equal(
+            episode.infos["action_mask"], [x["action_mask"] for _, x in again]
+        )
+        assert episode.truncations.tolist() == [False] * 8 + [True]
+        assert facts["seed"] > 10**6  # and so none that eval plays
+    assert read_log(made).spec.masked
+    with pytest.raises(gumption.InputError, match="never overwritten"):
+        gumption.record("random", made, env="Taxi-v4")
+
+
+def test_a_dataset_cannot_choose_code_to_run():
+    gumption.record("random", "data", env=tasks.FollowTheCue().on("python"), episodes=1)
+    facts = json.loads((path := Path("data/data/metadata.json")).read_text())
+    del facts["action_space"]
+    path.write_text(json.dumps(facts))
+    with pytest.raises(gumption.InputError, match="does not state the spaces"):
+        read_log("data")
+
+
+@given(st.permutations(range(40)), st.integers(1, 40))
+def test_fitted_rows_are_found_in_any_part_of_a_log_in_any_order(order, count):
+    table, rows = logs.shop(40), order[:count]
+    log = read_log(table)
+    known = Fingerprints.of(log.obs()[0], log.action(), hold_out(log, 0.25))
+    part = read_log(
+        {name: column[rows] for name, column in table.items()},
+        hints=log.roles | {"action_kind": "discrete"},
+    )
+    found = known.find(row_hashes(part.obs(log.spec)[0], part.action(log.spec)))
+    assert known.fitted.sum() == 30
+    assert found.tolist() == known.fitted[rows].tolist()
+
+
+def test_rows_that_repeat_are_found_only_in_their_order():
+    known = Fingerprints(np.array([1, 1, 2, 1], np.uint64), np.array([True, False, True, True]))
+    assert known.find(np.array([1, 1, 2, 1, 2], np.uint64)).tolist() == [1, 0, 1, 1, 0]
+    assert known.find(np.array([2, 1, 1, 1], np.uint64)) is None
