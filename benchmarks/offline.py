@@ -12,7 +12,7 @@ from harness import GUMPTION, HERE, SEEDS, measure, peer_python, print_table
 
 import gumption
 
-UPDATES, TIMED_UPDATES, EPISODES = 30_000, 3000, 30
+TIMED_UPDATES, EPISODES = 600, 30
 
 
 def as_arrays(data: Path) -> tuple[Path, float]:
@@ -41,15 +41,15 @@ def ours(data: Path, run: Path, updates: int, *options: object) -> Path:
     return run
 
 
-def scores(data: Path, methods: list[str], scratch: Path) -> None:
+def scores(data: Path, methods: list[str], updates: int, seeds: list[int], scratch: Path) -> None:
     arrays, logged = as_arrays(data)
     for method in methods:
         if method.startswith("d3rlpy"):
             rate = method.partition(":")[2]
-            found = [peer(arrays, seed, UPDATES, rate, 1, EPISODES)["score"] for seed in SEEDS]
+            found = [peer(arrays, seed, updates, rate, 1, EPISODES)["score"] for seed in seeds]
         else:
-            options = [("--algo", method, "--seed", seed) for seed in SEEDS]
-            runs = [ours(data, scratch / str(each), UPDATES, *each) for each in options]
+            options = [("--algo", method, "--seed", seed) for seed in seeds]
+            runs = [ours(data, scratch / str(each), updates, *each) for each in options]
             found = [gumption.eval(run, episodes=EPISODES, workers=0).return_mean for run in runs]
         each = ", ".join(f"{score:,.0f}" for score in found)
         print(
@@ -60,7 +60,7 @@ def scores(data: Path, methods: list[str], scratch: Path) -> None:
 
 def speeds(data: Path, scratch: Path) -> None:
     arrays, found = as_arrays(data)[0], dict[str, list[float]]()
-    for turn in range(3):
+    for turn in range(2):
         for threads in (1, 2):
             speed = peer(arrays, 0, TIMED_UPDATES, 3e-4, threads, 0)["updates_per_second"]
             found.setdefault(f"d3rlpy, {threads} threads", []).append(speed)
@@ -68,7 +68,9 @@ def speeds(data: Path, scratch: Path) -> None:
             "default": (),
             "d3rlpy's widths": ("--set", "hidden=256,256"),
         }.items():
-            run = ours(data, scratch / f"{name}{turn}", TIMED_UPDATES, "--algo", "iql", *options)
+            run = ours(
+                data, scratch / f"{name}{turn}", 4 * TIMED_UPDATES, "--algo", "iql", *options
+            )
             first, *_, last = gumption.metrics(run)[3:]
             speed = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
             found.setdefault(f"gumption, {name}", []).append(speed)
@@ -79,12 +81,20 @@ def speeds(data: Path, scratch: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    every = ["bc", "iql", "td3-bc", "d3rlpy:3e-4", "d3rlpy:1e-3", "speed"]
+    every = ["bc", "iql", "td3-bc", "d3rlpy:1e-3", "speed"]
     parser.add_argument("parts", nargs="*", default=every, help=f"Default: {' '.join(every)}")
     parser.add_argument("--home", type=Path, default=Path("runs/hopper"))
+    parser.add_argument("--updates", type=int, default=10_000)
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     given = parser.parse_args()
     dataset = hopper_data.mixed(given.home.resolve())
     with tempfile.TemporaryDirectory() as folder:
-        scores(dataset, [part for part in given.parts if part != "speed"], Path(folder))
+        scores(
+            dataset,
+            [part for part in given.parts if part != "speed"],
+            given.updates,
+            given.seeds,
+            Path(folder),
+        )
         if "speed" in given.parts:
             speeds(dataset, Path(folder))
