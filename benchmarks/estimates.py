@@ -76,11 +76,11 @@ def pump(obs: np.ndarray) -> list[float]:
 
 def true_value(env_id: str, rule: Any, gamma: float) -> float:
     env, total = gymnasium.make(env_id, max_episode_steps=10**6), 0.0
-    for seed in range(300):
+    for seed in range(1000):
         obs, _ = env.reset(seed=seed)
         for step in range(round(7 / (1 - gamma))):
             obs, reward, terminated, _, _ = env.step(rule(obs))
-            total += gamma**step * reward / 300
+            total += gamma**step * reward / 1000
             if terminated:
                 break
     return total

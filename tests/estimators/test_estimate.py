@@ -92,7 +92,7 @@ def test_without_propensities_there_is_only_the_direct_method():
 def test_fitted_q_evaluation_finds_the_value_of_another_policy():
     found = logs.estimate(logs.corridor(), lambda row: "right", gamma=0.9)
     assert found.supported and found.value == pytest.approx(0.81, abs=0.02)
-    assert found.findings.logged.value == pytest.approx(0.81 * 0.343, abs=0.07)
+    assert found.findings.logged.value == pytest.approx(0.81 * sum(logs.corridor()["reward"]) / 150)
     assert not logs.estimate(logs.corridor(), lambda row: "jump", gamma=0.9).supported
 
 

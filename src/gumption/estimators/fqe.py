@@ -75,8 +75,7 @@ def judge_episodes(log: Log, target: Target, wanted: np.ndarray, gamma: float) -
     beginnings = take_rows(obs, starts), _at(planned, starts)
 
     def values(state: State) -> np.ndarray:
-        each = in_parts(partial(_start_values, state[0].net, scales), *beginnings)
-        return np.average(each, axis=0, weights=weights[:, log.episode[starts]].T)
+        return in_parts(partial(_start_values, state[0].net, scales), *beginnings).astype(float)
 
     horizon = min(reach, longest) if all_end else reach
     rounds = math.ceil(min(max(2000, 150 * horizon), 40_000) / UPDATES_AT_ONCE)
@@ -86,7 +85,12 @@ def judge_episodes(log: Log, target: Target, wanted: np.ndarray, gamma: float) -
         earlier = values(state).mean() if done == 3 * rounds // 4 else earlier
         state = _improve(state, problem, done * UPDATES_AT_ONCE, rounds * UPDATES_AT_ONCE)
     final = values(state)
-    margin = stdtrit(MEMBERS - 1, 0.975) * final.std(ddof=1) * math.sqrt(1 + 1 / MEMBERS)
+    margin = math.hypot(
+        stdtrit(MEMBERS - 1, 0.975) * final.mean(0).std(ddof=1) * math.sqrt(1 + 1 / MEMBERS),
+        1.96
+        * final.mean(1).std()
+        / math.sqrt(len(starts)),  # from where episodes happened to begin
+    )
     value = float(final.mean())
     margin = float(margin + abs(value - earlier))  # and whatever has yet to settle
 
