@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gumption.api.fitting import fit as fit
     from gumption.api.listing import list as list
     from gumption.api.loading import load as load
+    from gumption.api.playing import play as play
     from gumption.api.recording import Dataset as Dataset
     from gumption.api.recording import record as record
     from gumption.api.reporting import metrics as metrics
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from gumption.api.results import Solution as Solution
     from gumption.api.results import Tuning as Tuning
     from gumption.api.resuming import resume as resume
+    from gumption.api.selfplaying import selfplay as selfplay
     from gumption.api.solving import solve as solve
     from gumption.api.training import train as train
     from gumption.api.tuning import tune as tune
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from gumption.core.errors import GumptionError as GumptionError
     from gumption.core.errors import InputError as InputError
     from gumption.core.errors import Stopped as Stopped
+    from gumption.core.game import Game as Game
+    from gumption.core.game import square_symmetries as square_symmetries
     from gumption.core.model import Model as Model
     from gumption.core.protocols import Agent as Agent
     from gumption.core.protocols import CompiledEnv as CompiledEnv
@@ -36,6 +40,7 @@ if TYPE_CHECKING:
     from gumption.live.bandit import Decision as Decision
     from gumption.reports.evaluation import Evaluation as Evaluation
     from gumption.reports.logs import Estimate as Estimate
+    from gumption.run.game_policy import GamePolicy as GamePolicy
     from gumption.run.loop import Report as Report
     from gumption.run.policy import Policy as Policy
 
@@ -53,6 +58,11 @@ _HOMES = {
     "Dataset": "api.recording",
     "estimate": "api.estimating",
     "Estimate": "reports.logs",
+    "selfplay": "api.selfplaying",
+    "play": "api.playing",
+    "Game": "core.game",
+    "square_symmetries": "core.game",
+    "GamePolicy": "run.game_policy",
     "check": "api.checking",
     "list": "api.listing",
     "solve": "api.solving",

@@ -18,6 +18,7 @@ from gumption.algorithms.policy_gradient.reinforce import Reinforce
 from gumption.algorithms.search.annealing import Annealing
 from gumption.algorithms.search.cem import CrossEntropy
 from gumption.algorithms.search.es import EvolutionStrategy
+from gumption.algorithms.selfplay.alphazero import AlphaZero
 from gumption.algorithms.tabular.double_q import DoubleQLearning
 from gumption.algorithms.tabular.dyna_q import DynaQ
 from gumption.algorithms.tabular.expected_sarsa import ExpectedSarsa
@@ -68,6 +69,6 @@ TAUGHT: dict[str, type[Agent]] = {
     "reward-model": RewardModel,
 }
 """Those that need a log or an expert."""
-OFFERED = ALGORITHMS | TAUGHT
+OFFERED = ALGORITHMS | TAUGHT | {"alphazero": AlphaZero}
 BUILT_IN: dict[str, type[Agent]] = OFFERED | {"solved": Solved}
 """Also those that a run may hold but `--algo` does not offer."""

@@ -72,8 +72,8 @@ def new_recipe(
 def recipe_to_resume(
     record: Record, folder: Path, env: Any, env_args: Mapping[str, Any] | None
 ) -> Recipe | None:
-    """A fit needs none, unless it is to be scored."""
-    needed = not record.is_fit or record.eval_episodes != 0
+    """A fit needs none, unless it is to be scored. A game is no environment."""
+    needed = not record.is_game and (not record.is_fit or record.eval_episodes != 0)
     return stored_recipe(record, folder, env, env_args) if needed else None
 
 

@@ -13,7 +13,7 @@ from gumption.api.loading import load
 from gumption.api.results import Run, Seeds, supplied_again
 from gumption.api.wiring import build_evaluator
 from gumption.core.columns import Columns
-from gumption.core.errors import InputError
+from gumption.core.errors import InputError, require_extra
 from gumption.core.images import LONGEST_SIDE
 from gumption.core.references import load_from_file, split_file_reference
 from gumption.core.signals import deferred_signals
@@ -86,6 +86,8 @@ def eval(
     timeout = options.step_timeout(step_timeout)
     trace_path = None if trace is None else _trace_path(trace)
     env, env_args, algo = supplied_again(run, env, env_args, algo)
+    if is_game_run(run):
+        return _eval_game(run, baseline, episodes, seed, which, algo, env, trace_path)
     field = {"policy": find_contestant(run, which, algo)}
     if baseline is not None:
         field["baseline"] = find_contestant(baseline, "best", algo, algo_is_a_hint=True)
@@ -121,6 +123,30 @@ def eval(
     return Evaluation(scores["policy"], horizon, infos["policy"], rival, trace_path)
 
 
+def is_game_run(given: Any) -> bool:
+    if callable(given) or given == "random" or not Path(given).expanduser().is_dir():
+        return False
+    return one_run(given).read_record().is_game
+
+
+def _eval_game(
+    run: Any, baseline: Any, games: int, seed: int, which: str, algo: Any, game: Any, trace: Any
+) -> Evaluation:
+    """A game has two sides, so the baseline is the opponent."""
+    require_extra("Self-play", "games", "mctx")
+    from gumption.api.stored_games import load_player, play_match
+
+    rival = None if baseline == "random" else baseline
+    if trace or not (rival is None or is_game_run(rival)):
+        raise InputError("A game takes no --trace, and only another self-play run as --baseline.")
+    with deferred_signals():
+        ours, theirs = load_player(one_run(run), which, algo, game, may_import=True), None
+        if rival is not None:
+            own = algo if one_run(rival).read_record().own_algo else None
+            theirs = load_player(one_run(rival), "best", own, ours.game)
+        return Evaluation(play_match(ours, theirs, games, seed), ours.game.max_length, {})
+
+
 def find_contestant(
     given: PolicyLike, which: str, algo: Algo | None, algo_is_a_hint: bool = False
 ) -> Contestant:
@@ -132,6 +158,8 @@ def find_contestant(
         if not callable(rule := load_from_file(*file)):
             raise InputError(f"{given} is not a function from observation to action.")
         return Contestant(rule=rule)
+    if is_game_run(given):
+        raise InputError(f"{os.fspath(given)} plays a board game. Use `gumption play` or `eval`.")
     if isinstance(given, Run | Seeds):
         algo = given.algorithm
     elif algo_is_a_hint and not one_run(given).read_record().own_algo:

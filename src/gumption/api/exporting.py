@@ -10,7 +10,7 @@ from gumption.api import options
 from gumption.api.algorithms import Algo
 from gumption.api.loading import load
 from gumption.api.results import supplied_again
-from gumption.core.errors import require_extra
+from gumption.core.errors import InputError, require_extra
 from gumption.run import storage
 from gumption.run.seeds import one_run
 
@@ -62,6 +62,11 @@ def export(
     from gumption.exporter.model import Exported
 
     path, folder = options.output(out, "--out", ".onnx"), one_run(run)
+    if folder.read_record().is_game:
+        raise InputError(
+            "This policy has no ONNX form, since it searches as it plays. Serve it from Python, "
+            "with gumption.load(RUN).act, or as a Go engine with `gumption play --gtp`."
+        )
     policy = load(folder.path, which, supplied_again(run, None, None, algo)[2])
     exported = Exported(policy)
     model = exported.build(gumption.__version__)

@@ -13,12 +13,11 @@ from gumption.algorithms.replay_agent import ReplayAgent
 from gumption.api import options
 from gumption.api.algorithms import Algo, find_algorithm, read_choices
 from gumption.api.environments import new_recipe
-from gumption.api.jobs import Spread, job_bytes
+from gumption.api.jobs import Spread
 from gumption.api.lessons import place_of, read_log, source_of, teach
 from gumption.api.planning import Request, bare_record, environment_facts
 from gumption.api.results import Run, Seeds
-from gumption.api.running import begin, opened
-from gumption.api.seeding import train_seeds
+from gumption.api.seeding import begin_one_or_many
 from gumption.api.wiring import Means, OnReport
 from gumption.core.errors import InputError
 from gumption.core.observations import take_rows
@@ -31,7 +30,6 @@ from gumption.reports.logs import understood
 from gumption.reports.tensorboard import require_tensorboard
 from gumption.reports.wording import count
 from gumption.run.folder import RunFolder
-from gumption.run.seeds import Template
 
 HOLDOUT, FEWEST_TO_HOLD_OUT, EPISODES_TO_SCORE = 0.2, 20, 20
 
@@ -113,15 +111,9 @@ def fit(
                 record, env=known, env_reference=known, env_args=arguments, max_episode_steps=limit
             )
         del log
-        with opened(recipe, record, means) as simulator:
-            if seeds is None:
-                ended = begin(Template(record, 0), agent, simulator, folder, means, None, reasons)
-                run = Run.of(ended, means, (env, dict(env_args or {})))
-                return replace(run, constant=_is_constant(run, means))
-            sizes = job_bytes(record, agent, simulator, means)
-        task = spread.task(recipe, type(agent), means)
-        group = train_seeds(Template(record, 0), seeds, task, sizes, folder, means, spread, reasons)
-    return Seeds.of(group, type(agent), means, (env, dict(env_args or {})))
+        given = env, dict(env_args or {})
+        run = begin_one_or_many(record, agent, recipe, seeds, folder, means, spread, reasons, given)
+    return replace(run, constant=_is_constant(run, means)) if isinstance(run, Run) else run
 
 
 def choose_for_log(log: Log) -> tuple[str, str]:

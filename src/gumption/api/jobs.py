@@ -11,7 +11,7 @@ from typing import Any
 from gumption.api import options
 from gumption.api.algorithms import stored_agent
 from gumption.api.running import Wishes, begin, carry_on, opened
-from gumption.api.wiring import Lesson, Means, Wiring
+from gumption.api.wiring import Lesson, Means, wire
 from gumption.core.errors import InputError, require_extra
 from gumption.core.processes import usable_cores
 from gumption.core.protocols import Agent
@@ -141,9 +141,7 @@ def job_bytes(
     record: Record, agent: Agent, simulator: Simulator | None, means: Means
 ) -> tuple[int, int]:
     """What one run needs of memory, and of disk. Refuses whatever a run itself would."""
-    collector = Wiring(
-        record, agent, simulator, None, replace(means, progress=False)
-    ).loop.collector
+    collector = wire(record, agent, simulator, None, replace(means, progress=False)).loop.collector
     return collector.memory_bytes + 2 * tree_bytes(means.lesson.archive), collector.state_bytes
 
 

@@ -114,12 +114,17 @@ def find_expert(expert: PolicyLike) -> Callable[..., Any]:
 
 
 def stored_lesson(
-    record: Record, agent: Agent, folder: Path, data: Any, expert: Any, begun: bool = True
+    record: Record, agent: Agent, folder: Path, data: Any, expert: Any, env: Any, begun: bool = True
 ) -> Lesson:
     """A run that has begun holds its demonstrations in its checkpoint."""
     for option, given, used in (("data", data, record.data), ("expert", expert, record.expert)):
         if given is not None and used is None:
             raise InputError(f"This run has no {option}. Leave --{option} out.")
+    if record.is_game:
+        require_extra("Self-play", "games", "mctx")
+        from gumption.api.stored_games import game_lesson
+
+        return game_lesson(record, folder, env, data, begun)
     lesson = Lesson()
     if record.data and (record.is_fit or not begun):
         lesson = teach(stored_log(record.data, data), agent, record.spec, record.data.holdout)

@@ -13,6 +13,7 @@ from gumption.core.spaces import Space
 from gumption.envs.recipes import MINATAR
 from gumption.envs.tasks import TASKS
 from gumption.envs.twins import TWINS
+from gumption.games import GAMES
 from gumption.reports.wording import as_typed
 
 
@@ -39,6 +40,7 @@ class Listing(dict[str, Any]):
         return (
             f"{_table(('Algorithm', 'Accepts', ''), algorithms)}\n\n"
             f"{_table(('Task', 'Actions'), tasks)}\n\n"
+            f"Games, for selfplay: {', '.join(self['games'])}\n\n"
             f"{_table(('Preset', ''), presets)}\n\n"
             "Any Gymnasium id or file.py:Name trains too. `gumption list ALGO` shows settings."
         )
@@ -56,6 +58,7 @@ def list(algo: Algo | None = None) -> Listing:
         return Listing(
             algorithms=[_describe(*entry) for entry in OFFERED.items()],
             tasks=tasks,
+            games=[*GAMES],
             presets=[{"name": name, "summary": each.summary} for name, each in PRESETS.items()],
         )
     name, algorithm = find_algorithm(algo)

@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import replace
+from typing import Any
 
 import jax
 
 from gumption.algorithms.wrappers import wrapped
 from gumption.api.algorithms import Algo, stored_agent
+from gumption.core.errors import require_extra
 from gumption.run.compilation import configure_jax
 from gumption.run.policy import Policy
 from gumption.run.randomness import Purpose, derive_key
@@ -19,14 +21,21 @@ def load(
     which: str = "best",
     algo: Algo | None = None,
     seed: int | None = None,
-) -> Policy:
+    game: Any = None,
+) -> Any:
     """The policy of a run: the one that evaluated `best`, or the `last`.
 
     Of many seeds it is the one that scored best, unless `seed` names another.
-    Nothing that the folder names is imported, so your own algorithm is given again as `algo`.
+    Nothing that the folder names is imported, so your own `algo` or `game` is given again.
+    Gives a `Policy` or, for a run of `selfplay`, a `GamePolicy`.
     """
     folder = one_run(run, seed)
     record = folder.read_record()
+    if record.is_game:
+        require_extra("Self-play", "games", "mctx")
+        from gumption.api.stored_games import load_player
+
+        return load_player(folder, which, algo, game)
     agent = stored_agent(record, algo)
     tensors, facts = folder.read_policy(which)
     agent = wrapped(replace(agent, history=facts["history"]), record.spec)

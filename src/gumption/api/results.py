@@ -15,6 +15,7 @@ from gumption.api.loading import load
 from gumption.api.running import Ended
 from gumption.api.wiring import Means
 from gumption.core.protocols import Agent
+from gumption.reports.games import strength_to_json
 from gumption.reports.solution import Values
 from gumption.reports.statistics import interquartile_mean, iqm_interval
 from gumption.reports.summary import closing, closing_of_seeds
@@ -60,8 +61,8 @@ class Run(Result):
         return type(self.agent)
 
     @cached_property
-    def policy(self) -> Policy:
-        return load(self.path, algo=self.algorithm)
+    def policy(self) -> Any:
+        return load(self.path, algo=self.algorithm, game=self.source[0])
 
     @property
     def algo(self) -> str:
@@ -94,6 +95,9 @@ class Run(Result):
             "episodes": len(self.score.returns) if self.score else 0,
             "random_return_mean": self.random_score and self.random_score.mean,
         }
+        if self.record.is_game:
+            data |= strength_to_json(self)
+            data["skipped"] = self.record.data.skipped if self.record.data else []
         if self.record.stop_at is not None:
             data["solved"] = self.solved
         if self.resumed_from is not None:

@@ -32,6 +32,7 @@ def resume(
     env: Any = None,
     env_args: Mapping[str, Any] | None = None,
     algo: Algo | None = None,
+    game: Any = None,
     data: Any = None,
     expert: Any = None,
     workers: int | None = None,
@@ -49,14 +50,14 @@ def resume(
 ) -> Run | Seeds | Tuning:
     """Carry on to the run's budget, to a new total of `steps`, or for `time` seconds more.
 
-    `run` may also be a folder of seeds, or a search. `env`, `algo`, `data` and `expert` are needed
-    only where the folder cannot supply them.
+    `run` may also be a folder of seeds, or a search. `env`, `algo`, `game`, `data` and `expert`
+    are needed only where the folder cannot supply them.
     """
     means = Means.read(workers, step_timeout, progress, on_report)
     every = None if checkpoint_every is None else options.checkpoint_every(checkpoint_every)
     budget = options.steps(steps), options.time(time), options.stop_at(stop_at)
     wishes, spread = Wishes(*budget, every, tensorboard), Spread.read(jobs, address)
-    env, env_args, algo = supplied_again(run, env, env_args, algo)
+    env, env_args, algo = supplied_again(run, env if game is None else game, env_args, algo)
     if tensorboard:
         require_tensorboard()
     folder, group = RunFolder(run), SeedsFolder.find(run)
@@ -83,10 +84,10 @@ def resume(
                 stored = folder.read_record()
                 agent = stored_agent(stored, algo)
                 recipe = recipe_to_resume(stored, folder.path, env, env_args)
-                if stored.is_fit and (hosts or devices != stored.devices):
-                    raise InputError("A fit uses one device. Leave --devices and --hosts out.")
+                if (stored.is_fit or stored.is_game) and (hosts or devices != stored.devices):
+                    raise InputError("This run uses one device. Leave --devices and --hosts out.")
                 means = replace(
-                    means, lesson=stored_lesson(stored, agent, folder.path, data, expert)
+                    means, lesson=stored_lesson(stored, agent, folder.path, data, expert, env)
                 )
                 ended = dismiss(carry_on(folder, agent, recipe, wishes, means))
     return Run.of(ended, means, (env, recipe.arguments if recipe else {}))

@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from gumption.algorithms.tabular.solved import Solved
-from gumption.api.wiring import Means, Wiring
+from gumption.api.wiring import Means, wire
 from gumption.core.errors import InputError
 from gumption.core.protocols import Agent
 from gumption.core.records import Tree
@@ -79,7 +79,7 @@ def begin(
 ) -> Ended:
     record = template.record
     deadline = None if record.time is None else Deadline(means.began, record.time)
-    wiring = Wiring(record, agent, simulator, deadline, means)
+    wiring = wire(record, agent, simulator, deadline, means)
     wiring.start(start)
     wiring.loop.judge.state.eval_steps = template.steps_played
     wiring.loop.state.seconds = perf_counter() - means.began
@@ -121,7 +121,7 @@ def carry_on(
         if simulator and not record.is_fit:
             _require_lanes(simulator, agent.num_envs, was_vector="idle" in tensors)
         deadline = None if record.time is None else Deadline(means.began, record.time - spent)
-        wiring, repeats = Wiring(record, agent, simulator, deadline, means), True
+        wiring, repeats = wire(record, agent, simulator, deadline, means), True
         if facts["history"] == agent.history:
             repeats = wiring.loop.restore(tensors, facts, folder.shelf)
         else:  # killed just as the survey's finding was being saved
@@ -189,8 +189,8 @@ def _with_new_budget(
             time=time and facts["loop"]["seconds"] + time,
             stop_at=None if facts["judge"]["solved"] else record.stop_at,
         )
-    if stop_at is not None and record.is_fit:
-        raise InputError("--stop-at is for a run that plays, and this one was fitted to a log.")
+    if stop_at is not None and (record.is_fit or record.is_game):
+        raise InputError("--stop-at is for a run of `train`. Give --steps or --time.")
     if stop_at is not None and record.eval_episodes == 0:
         raise InputError("--stop-at needs evaluation, and this run has --eval-episodes 0.")
     return record if stop_at is None else replace(record, stop_at=stop_at)

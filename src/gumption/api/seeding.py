@@ -14,17 +14,19 @@ from gumption.api.environments import recipe_to_resume
 from gumption.api.jobs import RunJob, Spread, Task, job_bytes, require_disk
 from gumption.api.lessons import stored_lesson
 from gumption.api.loading import load
-from gumption.api.results import Seeds
-from gumption.api.running import INEXACT, Wishes, new_folder, opened
+from gumption.api.results import Run, Seeds
+from gumption.api.running import INEXACT, Wishes, begin, new_folder, opened
 from gumption.api.tabulating import tabulate
 from gumption.api.wiring import Means
 from gumption.core.errors import Diverged, GumptionError, InputError, Stopped
+from gumption.core.protocols import Agent
 from gumption.core.signals import deferred_signals
+from gumption.envs.recipes import Recipe
 from gumption.reports.progress import show_total
 from gumption.reports.summary import opening
 from gumption.reports.wording import count, number
 from gumption.run.deadline import CLOSING_SECONDS, Deadline
-from gumption.run.folder import RECORD, RunFolder
+from gumption.run.folder import RECORD, Record, RunFolder
 from gumption.run.loop import Report
 from gumption.run.pools.base import Cancelled, Job, Pool
 from gumption.run.seeds import SeedsFolder, Template
@@ -56,6 +58,30 @@ def train_seeds(
     return group
 
 
+def begin_one_or_many(
+    record: Record,
+    agent: Agent,
+    recipe: Recipe | None,
+    seeds: int | None,
+    out: RunFolder | None,
+    means: Means,
+    spread: Spread,
+    reasons: Sequence[str],
+    source: tuple[Any, dict[str, Any]],
+) -> Run | Seeds:
+    """For a run whose plan needed no look at an environment."""
+    template = Template(record, 0)
+    with opened(recipe, record, means) as simulator:
+        if seeds is None:
+            return Run.of(
+                begin(template, agent, simulator, out, means, None, reasons), means, source
+            )
+        sizes = job_bytes(record, agent, simulator, means)
+    task = spread.task(recipe, type(agent), means)
+    group = train_seeds(template, seeds, task, sizes, out, means, spread, reasons)
+    return Seeds.of(group, type(agent), means, source)
+
+
 def resume_seeds(
     group: SeedsFolder,
     env: Any,
@@ -76,7 +102,7 @@ def resume_seeds(
         if wishes.steps and wishes.steps < (fewest := _steps_asked_or_made(group)):
             raise InputError(f"--steps is each seed's new total, so it is at least {fewest:,}.")
         unbegun = any(not (run.path / RECORD).exists() for run in group.runs.values())
-        lesson = stored_lesson(record, agent, folder.path, data, expert, begun=not unbegun)
+        lesson = stored_lesson(record, agent, folder.path, data, expert, env, begun=not unbegun)
         means = replace(means, lesson=lesson)
         with opened(recipe, record, replace(means, workers=0)) as simulator:
             memory, _ = job_bytes(record, agent, simulator, means)

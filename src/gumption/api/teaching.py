@@ -74,6 +74,8 @@ class Teaching:
     def _start_from(self, run: str | os.PathLike[str], wants_log: bool) -> None:
         folder = one_run(run)
         record = folder.read_record()
+        if record.is_game:
+            raise InputError(f"{folder.path} plays a board game. Go on with `gumption resume`.")
         self.earlier, self.columns = (str(folder.path.resolve()), record), record.spec.columns
         asked = None if self.algo is None else find_algorithm(self.algo)
         if asked and asked[1].predicts:

@@ -11,6 +11,7 @@ from gumption.algorithms.wrappers.demos import Demonstrated, WithDemos
 from gumption.api import options
 from gumption.core.clock import call_began
 from gumption.core.errors import InputError, Stopped
+from gumption.core.game import Game
 from gumption.core.protocols import Agent
 from gumption.core.records import Tree
 from gumption.data.fingerprints import Fingerprints
@@ -52,6 +53,9 @@ class Lesson(NamedTuple):
     archive: Archive | None = None
     fingerprints: Fingerprints | None = None
     expert: Callable[..., Any] | None = None
+    game: Game | None = None
+    records: Tree = None
+    """Positions from recorded games."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +107,7 @@ class Wiring:
     record: Record
     agent: Agent
     simulator: Simulator | None
-    """None where a log is all that there is."""
+    """None where a log or a game is all that there is."""
     deadline: Deadline | None
     means: Means
 
@@ -130,7 +134,7 @@ class Wiring:
             if simulator and record.eval_episodes != 0
             else None
         )
-        self.loop = self._build_loop()
+        self.loop = self.build_loop()
 
     def start(self, policy: Tree = None) -> None:
         """Begin afresh, or from an earlier run's policy."""
@@ -187,14 +191,14 @@ class Wiring:
         self.record = replace(record, survey_due=0, settings=asdict(self.agent))
         if history:
             self.means.say(history_note(history))
-            self.loop = self._build_loop()
+            self.loop = self.build_loop()
             self.loop.collector.start()
         earlier = judged.eval_steps - judged.survey_steps  # a resumed run may survey again
         self.loop.judge.state = replace(judged, eval_steps=earlier + steps, survey_steps=steps)
         save(self.loop, folder)
         folder.write_record(self.record)
 
-    def _build_loop(self) -> Loop:
+    def build_loop(self) -> Loop:
         record, simulator = self.record, self.simulator
         agent = wrapped(self.agent, record.spec)
         if record.data and not record.is_fit:
@@ -219,9 +223,9 @@ class Wiring:
         return Loop(collector, judge, shares_environment=shared and self.lanes is not None)
 
     def _build_collector(self, agent: Agent) -> Collector:
-        record, lanes, (archive, _, expert) = self.record, self.lanes, self.means.lesson
+        record, lanes, (archive, _, expert, *_) = self.record, self.lanes, self.means.lesson
         programs, placement = self.means.programs, self.means.placement
-        spec, seed, iterations = record.spec, record.seed, self._iterations()
+        spec, seed, iterations = record.spec, record.seed, self.iterations()
         if record.is_fit or self.simulator is None:
             assert archive is not None
             return LogCollector(agent, spec, archive, seed, iterations)
@@ -237,7 +241,7 @@ class Wiring:
             return AdvisedCollector(adviser, agent, lanes, spec, seed, iterations, placement)
         return PythonCollector(agent, lanes, spec, seed, iterations, placement)
 
-    def _iterations(self) -> int:
+    def iterations(self) -> int:
         if self.record.steps is None:
             return MAX_ITERATIONS
         each = 1 if self.record.is_fit else self.agent.num_envs * self.agent.rollout_steps
@@ -248,6 +252,20 @@ class Wiring:
                 "Raise num_envs or rollout_steps."
             )
         return iterations
+
+
+def wire(
+    record: Record,
+    agent: Agent,
+    simulator: Simulator | None,
+    deadline: Deadline | None,
+    means: Means,
+) -> Wiring:
+    if not record.is_game:
+        return Wiring(record, agent, simulator, deadline, means)
+    from gumption.api.game_wiring import GameWiring
+
+    return GameWiring(record, agent, None, deadline, means)
 
 
 def build_evaluator(simulator: Simulator, agent: Agent | None) -> Evaluator:

@@ -3,7 +3,7 @@
 import ast
 import json
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from tyro.conf import Positional, UseAppendAction, arg
 
@@ -21,6 +21,7 @@ Column = Annotated[str | None, arg(metavar="COL", help_behavior_hint="")]
 ColumnList = Annotated[str | None, arg(metavar="COL,COL", help_behavior_hint="")]
 Data = Annotated[str | None, arg(metavar="DATA", help_behavior_hint="")]
 PolicyName = Annotated[str | None, arg(metavar="POLICY", help_behavior_hint="")]
+GameName = Annotated[str | None, arg(metavar="GAME", help_behavior_hint="")]
 Folder = Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")]
 Config = Annotated[str | None, arg(metavar="FILE.toml", help_behavior_hint="")]
 Which = Annotated[str, arg(metavar="best|last")]
@@ -29,6 +30,8 @@ RunPath = Annotated[Positional[str], arg(metavar="RUN")]
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
+    converses: ClassVar[bool] = False
+
     json: bool = False
     """Print the result as one JSON object."""
 

@@ -11,6 +11,7 @@ from gumption.cli.arguments import (
     Command,
     Data,
     Env,
+    GameName,
     Learning,
     Name,
     Number,
@@ -26,6 +27,7 @@ from gumption.cli.arguments import (
     Which,
     pairs,
 )
+from gumption.cli.game_commands import Play, Selfplay
 from gumption.cli.log_commands import Estimate, Fit, Record
 from gumption.core.errors import InputError
 
@@ -82,6 +84,8 @@ class Resume(OneRun):
     """The environment, if it has moved or the run could not store it."""
     algo: Name = None
     """Your own algorithm again, as file.py:Name."""
+    game: GameName = None
+    """Your own game, if it has moved."""
     data: Data = None
     """The run's log, if it has moved."""
     expert: PolicyName = None
@@ -244,6 +248,8 @@ COMMANDS = (
     Record,
     Fit,
     Estimate,
+    Selfplay,
+    Play,
     Check,
     List,
 )

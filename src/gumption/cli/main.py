@@ -33,7 +33,7 @@ def _run(command: Any) -> int:
     output = os.fdopen(os.dup(1), "w", errors="backslashreplace")
     os.dup2(2, 1)
     try:
-        result = command()
+        result = command(output) if command.converses else command()
     except Stopped as stopped:
         return _fail(command, output, _stop_message(stopped), 128 + stopped.signal_number)
     except KeyboardInterrupt:

@@ -40,6 +40,7 @@ class Agent(ABC):
     offline: ClassVar[bool] = False
     """Whether it is made for a log, so that `fit` takes it and `train` needs one."""
     asks_expert: ClassVar[bool] = False
+    plays_games: ClassVar[bool] = False
     continues_as: ClassVar[tuple[str, ...]] = ()
     """The algorithms that can start from its policy, the usual one first, if not itself."""
 

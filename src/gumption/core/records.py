@@ -21,6 +21,8 @@ class Obs(NamedTuple):
     """With action masks: a flag for every option of every choice, side by side."""
     lives: AnyArray | None = None
     """In an Atari game. Learning may use it, but a policy is never shown it."""
+    position: Tree = None
+    """In self-play, in place of features: all of the game's state, to search from."""
 
 
 class Action(NamedTuple):

@@ -19,8 +19,11 @@ class _Handler:
     def __init__(self) -> None:
         self.received: int | None = None
         self.reminder: threading.Timer | None = None
+        self.at_once = False
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self.at_once:
+            raise Stopped(number)
         if self.received is None:
             self.received = number
             self.reminder = threading.Timer(PATIENCE_SECONDS, os.kill, (os.getpid(), number))
@@ -58,6 +61,19 @@ def deferred_signals() -> Iterator[None]:
         _active.clear()
         for number, old in previous.items():
             signal.signal(number, old)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Within this, a signal is met at once: for a wait that has nothing to save."""
+    stop_if_signalled()
+    for handler in _active:
+        handler.at_once = True
+    try:
+        yield
+    finally:
+        for handler in _active:
+            handler.at_once = False
 
 
 def pending_signal() -> int | None:

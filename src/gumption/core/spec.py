@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gumption.core.actions import ActionCodec
 from gumption.core.columns import Columns, Side
 from gumption.core.errors import InputError
+from gumption.core.game import Game
 from gumption.core.images import Lens
 from gumption.core.model import Labels
 from gumption.core.spaces import Space
@@ -29,6 +30,9 @@ class Spec:
     labels: Labels = field(default=Labels(), compare=False)
     columns: Columns | None = field(default=None, compare=False)
     """Where the task is a table's."""
+    game: Game | None = field(default=None, compare=False)
+    recorded: int = field(default=0, compare=False)
+    """In self-play: the rules, and how many recorded positions there are. Neither is stored."""
 
     @cached_property
     def seen(self) -> Side:

@@ -11,7 +11,7 @@ from gumption.core.columns import Column, listed
 from gumption.data.log import NOTHING, Log
 from gumption.estimators.intervals import Estimated
 from gumption.estimators.verdict import Findings
-from gumption.reports.wording import count, number
+from gumption.reports.wording import count, number, printable
 
 NAMES = {
     "ips": "Inverse propensity",
@@ -89,9 +89,9 @@ def _ends(log: Log) -> str:
 
 
 def _wrapped(text: str, indent: int = 0) -> str:
-    """A cell could hold a terminal's control codes."""
-    safe = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-    return textwrap.fill(safe, 100, subsequent_indent=" " * indent, break_on_hyphens=False)
+    return textwrap.fill(
+        printable(text), 100, subsequent_indent=" " * indent, break_on_hyphens=False
+    )
 
 
 @dataclass(frozen=True)

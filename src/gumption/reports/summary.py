@@ -8,6 +8,7 @@ from typing import Any
 from gumption.algorithms import ALGORITHMS
 from gumption.core.spec import Spec
 from gumption.nets.towers import design_for
+from gumption.reports.games import strength_lines
 from gumption.reports.statistics import FEWEST_FOR_BOOTSTRAP, iqm_line
 from gumption.reports.wording import (
     as_typed,
@@ -22,7 +23,15 @@ from gumption.run.evaluation import Score
 from gumption.run.folder import Record
 from gumption.run.result import Result
 
-SIZES = ("hidden", "rollout_steps", "batch_size", "train_every")
+SIZES = (
+    "hidden",
+    "channels",
+    "blocks",
+    "simulations",
+    "rollout_steps",
+    "batch_size",
+    "train_every",
+)
 
 
 def opening(record: Record, path: Path, reasons: list[str]) -> str:
@@ -32,7 +41,7 @@ def opening(record: Record, path: Path, reasons: list[str]) -> str:
         plan = f"{record.algo} on {record.data.name}: until {until}, saved in {path}"
         return "\n".join([plan, *reasons, *image_notes(record.spec, record.settings)])
     kind = "Python" if record.backend == "python" else "compiled"
-    lanes = count(record.settings["num_envs"], f"{kind} environment")
+    lanes = count(record.settings["num_envs"], "game" if record.is_game else f"{kind} environment")
     limits = [f"{record.steps:,} steps"] if record.steps else []
     limits += [duration(record.time)] if record.time else []
     limits += [] if record.stop_at is None else [f"a return of {record.stop_at:g}"]
@@ -82,6 +91,9 @@ def closing(record: Record, path: Path, result: Result, seconds: float) -> str:
     if record.is_fit and record.data:
         work = f"{count(result.updates, 'update')} in {duration(seconds)}"
         lines = [f"Fitted {record.algo} to {record.data.name}: {work}."]
+    if record.is_game:
+        playing = command("play", path, *again(record))
+        return "\n".join([*lines, *strength_lines(result), f"Policy  {path}", f"Next    {playing}"])
     score, random = result.score, result.random_score
     if record.stop_at is not None:
         reached = "Reached" if result.solved else "The budget ran out before it reached"

@@ -29,6 +29,11 @@ def as_typed(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value).lower()
 
 
+def printable(text: str) -> str:
+    """Users' text could hold a terminal's control codes."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
 def command(*words: object) -> str:
     return shlex.join(["gumption", *map(str, words)])
 

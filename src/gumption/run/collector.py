@@ -149,6 +149,10 @@ class Collector(ABC):
             agent=everywhere(agent), tally=state.tally.add(rollout.steps, metrics)
         )
 
+    def blank_obs(self, key: Array) -> Obs:
+        lanes, one = self.agent.num_envs, empty_obs(self.spec)
+        return jax.tree.map(lambda leaf: jnp.zeros((lanes, *leaf.shape), leaf.dtype), one)
+
     def initial_lanes(self, at: Position) -> Tree:
         return ()
 
@@ -162,9 +166,7 @@ class Collector(ABC):
         """Stand-ins for what `learn` is given."""
         at, lanes = Position(*position), self.agent.num_envs
         key = derive_key(at.seed, Purpose.ACT, 0)
-        obs = jax.tree.map(
-            lambda one: jnp.zeros((lanes, *one.shape), one.dtype), empty_obs(self.spec)
-        )
+        obs = self.blank_obs(key)
         flags, reward = jnp.zeros(lanes, bool), jnp.zeros(lanes, jnp.float32)
         carry = self.agent.initial_carry(self.spec, lanes)
         _, action, extras = self.act(self.agent.policy(agent_state), carry, obs, flags, key, at)

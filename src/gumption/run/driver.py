@@ -57,7 +57,7 @@ def drive(
         score, random_score = loop.judge.score(policy, loop.collector.steps, sampler)
     except Stopped as stopped:
         raise Stopped(stopped.signal_number, folder.path) from None
-    if score:
+    if score and sampler.has_sample:
         folder.write_sample(sampler.sample())
     return Result(
         steps=loop.collector.steps,
@@ -69,4 +69,5 @@ def drive(
         improving=not loop.judge.state.solved and still_improving(folder.read_log()),
         score=score,
         random_score=random_score,
+        matches=loop.judge.state.matches,
     )

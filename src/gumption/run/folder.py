@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -34,15 +34,17 @@ POLICIES = {"best": "policy.safetensors", "last": "last.safetensors"}
 
 @dataclass(frozen=True, kw_only=True)
 class DataSource:
-    """The log that a run learns from."""
+    """The log, or the recorded games, that a run learns from."""
 
     name: str
     reference: str | None
     mark: str
-    roles: dict[str, Any]
-    holdout: float
     rows: int
     """Of its archive."""
+    roles: dict[str, Any] = field(default_factory=dict)
+    holdout: float = 0.0
+    skipped: list[str] = field(default_factory=list)
+    """Recorded games that could not be used."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +86,10 @@ class Record:
     @property
     def is_fit(self) -> bool:
         return self.backend == "data"
+
+    @property
+    def is_game(self) -> bool:
+        return self.backend == "selfplay"
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"spec": self.spec.to_json(), "data": self.data and asdict(self.data)}

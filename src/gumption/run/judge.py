@@ -7,6 +7,7 @@ picks the same policy.
 import math
 import time
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,8 @@ class JudgeState:
     latest_length: float = 0.0
     longest_length: float = 0.0
     """These three are mean lengths of training episodes, over a row of the log."""
+    matches: list[list[Any]] = field(default_factory=list)
+    """In self-play."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +64,14 @@ class JudgeRules:
 
 
 class Judge:
-    def __init__(self, evaluator: Evaluator | None, decider: Decider, rules: JudgeRules) -> None:
+    def __init__(
+        self, evaluator: Evaluator | None, decider: Decider | None, rules: JudgeRules
+    ) -> None:
         self.evaluator, self._decider, self.rules = evaluator, decider, rules
         self.state = JudgeState()
         self.best: Tree = None
+        self.notes: dict[str, float] = {}
+        """What the latest check has to add to the log."""
 
     @property
     def horizon(self) -> int:
@@ -169,7 +176,7 @@ class Judge:
         return screen, False  # time ran out
 
     def _play(self, policy: Tree, seed: int, episodes: int, watch: Watch = None) -> Score:
-        assert self.evaluator is not None
+        assert self.evaluator is not None and self._decider is not None
         score = self._timed(self.evaluator.trained(self._decider, policy), seed, episodes, watch)
         self.state.check_length = float(np.mean(score.lengths or self.state.check_length))
         return score

@@ -84,7 +84,7 @@ class Loop:
             free = last or collector.between_episodes or not self._shares_environment
             if state.check_due and free:
                 mean, state.check_due = judge.check(self.policy(), steps, self.budget), False
-                state.row |= {} if mean is None else {"eval_return": mean}
+                state.row |= {} if mean is None else {"eval_return": mean} | judge.notes
             state.seconds, row = time.perf_counter() - origin, None
             if "steps" in state.row:
                 row, state.row = state.row | {"seconds": round(state.seconds, 3)}, {}
@@ -156,6 +156,6 @@ class Loop:
         state.row = {"steps": steps} | tally | {"updates": state.updates} | state.row
         state.tallied_at = self.collector.iteration
         if tally["episodes"]:
-            state.training_return = tally["return"]
+            state.training_return = tally.get("return")
             self.judge.note_length(tally["length"])
         state.check_due |= self.judge.is_due(steps, self.budget, state.training_return)

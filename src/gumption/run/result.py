@@ -1,6 +1,6 @@
 """What a finished run came to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gumption.run.evaluation import Score
@@ -20,10 +20,12 @@ class Result:
     improving: bool
     score: Score | None
     random_score: Score | None
+    matches: list[list[Any]] = field(default_factory=list)
+    """In self-play: two players, and the games that the first won, drew and lost."""
 
     @classmethod
     def of_no_training(cls, horizon: int) -> "Result":
-        counts = dict.fromkeys(("steps", "updates", "eval_steps", "policy_steps"), 0)
+        counts: Any = dict.fromkeys(("steps", "updates", "eval_steps", "policy_steps"), 0)
         return cls(
             **counts, horizon=horizon, solved=False, improving=False, score=None, random_score=None
         )

@@ -42,6 +42,10 @@ class Sampler:
             first = Action(action.choices[:1], action.values[:1])
             self._moves.append((self._numbers(move.obs), first, move.outcome.reward[0]))
 
+    @property
+    def has_sample(self) -> bool:
+        return bool(self._moves)
+
     def sample(self) -> Sample:
         observations, actions, rewards = zip(*self._moves, strict=True)
         leaves = self._spec.actions.leaves(Action(*map(np.concatenate, zip(*actions, strict=True))))

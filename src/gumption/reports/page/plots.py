@@ -22,7 +22,13 @@ from gumption.run.transcript import column_names
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 GREY = "#b8bcc2"
 MOST_SCORED = 20
-SIGNALS = {"entropy": "Entropy", "explained": "Share that the critic explains", "value": "Value"}
+SIGNALS = {
+    "policy_loss": "Policy loss",
+    "cloning_loss": "Cloning loss",
+    "entropy": "Entropy",
+    "explained": "Share that the critic explains",
+    "value": "Value",
+}
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "gumption",
@@ -63,6 +69,22 @@ def learning(environment: Environment, against: str) -> bytes | None:
         title="Training return",
     )
     return _svg(figure)
+
+
+def elo(environment: Environment) -> bytes | None:
+    figure, (axes,) = _figure(1, 1, 9.8, 3.1)
+    for rank, method in enumerate(environment.methods):
+        for entry in method.seeds:
+            if (points := entry.ratings).size:
+                steps, middle, low, high = points.T
+                axes.plot(steps, middle, color=colour(rank), marker=".")
+                axes.fill_between(steps, low, high, color=colour(rank), alpha=0.15, lw=0)
+                axes.vlines(steps, low, high, color=colour(rank), lw=0.6)
+    axes.set(
+        xlabel="Moves of self-play", title="Elo of the network, without search", xlim=(0, None)
+    )
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return _svg(figure) if axes.lines else None
 
 
 def signals(environment: Environment) -> bytes | None:

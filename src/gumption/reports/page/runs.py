@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gumption.core.errors import InputError
+from gumption.reports.games import strength
 from gumption.run import storage
 from gumption.run.folder import LOCK, METRICS, RECORD, RESULT, SEARCH, SEEDS, Record, RunFolder
 from gumption.run.result import Result
@@ -31,6 +32,16 @@ class Entry:
     @property
     def score(self) -> float | None:
         return self.result.score.mean if self.result and self.result.score else None
+
+    @property
+    def ratings(self) -> np.ndarray:
+        """Of self-play: a row of step, Elo, low and high for each network that was rated."""
+        if self.result:  # later matches say more of earlier networks too
+            return np.array(
+                [(int(x), *elo) for x, elo in strength(self.result).items() if x.isdecimal()]
+            )
+        ends = (self.series(name)[1] for name in ("elo_low", "elo_high"))
+        return np.column_stack([*self.series("elo"), *ends])
 
     def series(self, name: str, against: str = "steps") -> tuple[np.ndarray, np.ndarray]:
         if name not in self.log:

@@ -1,0 +1,1 @@
+"""Methods that learn a game by playing themselves."""

@@ -1,0 +1,1 @@
+"""Ways for others to play against a run: in a terminal, and over GTP."""

@@ -1,0 +1,1 @@
+"""Thinking ahead with a model of the task."""

@@ -1,0 +1,137 @@
+"""Monte Carlo tree search by mctx, guided by a network, for games with or without dice.
+
+A roll is a node of its own. There the prior is the dice's chances and values are ignored, so
+visits follow those chances and the node's value is their mean. No state holds a future roll.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from gumption.core.game import Game
+from gumption.core.records import Tree
+from gumption.ops.distributions import only_legal
+from gumption.ops.positions import Position, after
+
+Evaluate = Callable[[Array], tuple[Array, Array]]
+"""From a batch of observations to logits, and values for the player to move."""
+ALL_MOVES_UP_TO, SHORTLIST = 128, 64
+"""With more moves, a node has only the likeliest, or its arrays would be the cost."""
+
+
+class Node(NamedTuple):
+    state: Tree
+    length: Array
+    over: Array
+    sign: Array
+    is_roll: Array
+    moves: Array | None
+    """The shortlist."""
+
+
+class Thought(NamedTuple):
+    move: Array
+    preferences: Float[Array, "batch move"]
+    """The network's policy, improved by the search."""
+    value: Array
+    """For the player to move, from -1 to 1."""
+
+
+def search(
+    game: Game,
+    evaluate: Evaluate,
+    root: Position,
+    key: Array,
+    *,
+    method: str,
+    simulations: int,
+    noise: ArrayLike,
+) -> Thought:
+    """With a `noise` of 0 it plays its best, and with 1 it explores."""
+    import mctx  # an extra, which only a search needs
+
+    root_key, search_key = jax.random.split(key)
+    node, logits, value = _assess(game, evaluate, root, root_key, noise)
+
+    def expand(_: None, key: Array, choice: Array, parent: Node) -> tuple[Any, Node]:
+        reached = jax.vmap(partial(after, game))(parent.state, parent.length, _move(parent, choice))
+        reached = reached._replace(over=reached.over | parent.over)
+        node, logits, value = _assess(game, evaluate, reached, key, None)
+        outcome = mctx.RecurrentFnOutput(
+            reward=jnp.where(parent.over, 0.0, parent.sign * reached.score),
+            discount=jnp.where(reached.over, 0.0, parent.sign * reached.sign),
+            prior_logits=logits,
+            value=value,
+        )
+        return outcome, node
+
+    if method == "gumbel":
+        policy = partial(
+            mctx.gumbel_muzero_policy,
+            qtransform=_unless_rolling(mctx.qtransform_completed_by_mix_value),
+            max_num_considered_actions=min(16, max(2, simulations // 2)),
+            gumbel_scale=noise,
+        )
+    else:
+        policy = partial(
+            mctx.muzero_policy,
+            qtransform=_unless_rolling(_plain_values),
+            dirichlet_fraction=0.25 * noise * ~root.is_roll[:, None],
+            dirichlet_alpha=min(1.0, 10 / logits.shape[-1]),
+            temperature=jnp.maximum(noise, 1e-3),
+        )
+    found = policy(
+        None,
+        search_key,
+        mctx.RootFnOutput(prior_logits=logits, value=value, embedding=node),
+        expand,
+        simulations,
+        invalid_actions=logits < -1e20,
+        max_depth=max(8, simulations // 4),
+    )
+    summary, weights = found.search_tree.summary(), found.action_weights
+    weights = jnp.where(root.is_roll[:, None], jax.nn.softmax(logits), weights)
+    tried = weights * (summary.visit_counts > 0) + 1e-9 * summary.visit_counts
+    value = jnp.sum(tried * summary.qvalues, -1) / tried.sum(-1)
+    if node.moves is not None:
+        lanes = jnp.arange(len(weights))[:, None]
+        weights = jnp.zeros(root.legal.shape).at[lanes, node.moves].set(weights)
+    return Thought(_move(node, found.action), weights, value)
+
+
+def _assess(
+    game: Game, evaluate: Evaluate, position: Position, key: Array, noise: ArrayLike | None
+) -> tuple[Node, Array, Array]:
+    logits, value = evaluate(jax.vmap(game.observe)(position.state))
+    if position.chances is not None:  # jittered, or the first of equal rolls would always lead
+        rolls = jnp.log(position.chances + 1e-30) + 0.01 * jax.random.uniform(key, logits.shape)
+        logits = jnp.where(position.is_roll[:, None], rolls, logits)
+    over, moves = position.over, None
+    logits = only_legal(jnp.where(over[:, None], 0.0, logits), position.options)
+    if game.moves > ALL_MOVES_UP_TO:
+        shaken = logits if noise is None else logits + noise * jax.random.gumbel(key, logits.shape)
+        moves = jax.lax.top_k(shaken, SHORTLIST)[1]
+        logits = jnp.take_along_axis(logits, moves, axis=-1)
+    node = Node(position.state, position.length, over, position.sign, position.is_roll, moves)
+    return node, logits, jnp.where(over, 0.0, value)
+
+
+def _move(node: Node, choice: Array) -> Array:
+    return choice if node.moves is None else node.moves[jnp.arange(len(choice)), choice]
+
+
+def _plain_values(tree: Any, index: Array) -> Array:
+    """From 0 to 1. A move that has not been tried is taken to be a little worse than its node."""
+    tried = tree.children_visits[index] > 0
+    values = (1 + jnp.where(tried, tree.qvalues(index), tree.node_values[index] - 0.1)) / 2
+    return jnp.where(tree.children_prior_logits[index] < -1e20, -1.0, values)
+
+
+def _unless_rolling(transform: Callable[[Any, Array], Array]) -> Callable[[Any, Array], Array]:
+    return lambda tree, index: jnp.where(
+        tree.embeddings.is_roll[index], 0.0, transform(tree, index)
+    )
