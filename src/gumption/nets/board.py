@@ -60,7 +60,7 @@ class BoardNet(eqx.Module):
                 return linear(inputs)
             weight, bias = next(layers)
             padded = jnp.pad(inputs, [(0, 0), (1, 1), (1, 1), (0, 0)])
-            return convolve(padded, weight.reshape(3, 3, inputs.shape[-1], -1)) + bias
+            return convolve(padded, weight.reshape(3, 3, inputs.shape[-1], -1), small=True) + bias
 
         boards, batch = boards.astype(jnp.float32), len(boards)
         if is_board:  # a plane of ones, against which the padding marks the edge

@@ -11,26 +11,29 @@ Images = Float[Array, "batch height width channel"]
 Kernel = Float[Array, "size size input output"]
 
 
-def convolve(images: Images, kernel: Kernel, stride: int = 1) -> Images:
-    """The far edges are padded until every pixel is under some window. `stride` divides size."""
+def convolve(images: Images, kernel: Kernel, stride: int = 1, small: bool = False) -> Images:
+    """The far edges are padded until every pixel is under some window. `stride` divides size.
+
+    Images are `small` if their patches fit in a CPU's cache, as a game's board does.
+    """
     size = len(kernel)
     gaps = [max(size - side, -side % stride) for side in images.shape[1:3]]
     images = jnp.pad(images, [(0, 0), (0, gaps[0]), (0, gaps[1]), (0, 0)])
     if jax.default_backend() == "cpu":
-        return as_products(images, kernel, stride)
+        return as_products(images, kernel, stride, small)
     axes = ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(
         images, kernel, (stride, stride), "VALID", dimension_numbers=axes
     )
 
 
-def as_products(images: Images, kernel: Kernel, stride: int) -> Images:
+def as_products(images: Images, kernel: Kernel, stride: int, small: bool = False) -> Images:
     # With each block of stride × stride pixels folded into channels, the stride is 1.
     images = _folded(images, stride)
     kernel = _folded(jnp.moveaxis(kernel, 3, 0), stride)
     outputs, size, _, inputs = kernel.shape
     # Shift before the product or after it, wherever there are fewer numbers to move.
-    if inputs < outputs:
+    if small or inputs < outputs:
         patches = jnp.concatenate(_windows([images] * size**2, size), axis=-1)
         return _product(patches, kernel.reshape(outputs, -1).T)
     return _shifted_sum(_product(images, kernel.transpose(3, 1, 2, 0).reshape(inputs, -1)), size)
