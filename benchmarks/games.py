@@ -32,10 +32,8 @@ def trained(game: str, name: str, *options: object) -> Path:
 def show(what: str, scores: list[float]) -> None:
     low, high = (np.array(interval(scores)) + 1) / 2
     counts = "/".join(str(scores.count(score)) for score in (1, 0, -1))
-    print(
-        f"  {what}: {(np.mean(scores) + 1) / 2:.1%} ({low:.0%} to {high:.0%}), won/drawn/lost {counts}",
-        flush=True,
-    )
+    share = f"{(np.mean(scores) + 1) / 2:.1%} ({low:.0%} to {high:.0%})"
+    print(f"  {what}: {share}, won/drawn/lost {counts}", flush=True)
 
 
 def against(run: Path, rival: Path | str = "random", games: int = 200) -> None:

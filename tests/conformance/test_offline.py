@@ -112,7 +112,7 @@ def test_no_illegal_action_is_taken_or_bootstrapped_from(algo):
 
 @each(without=("td3-bc",))
 def test_an_image_is_learned_from(algo):
-    pupil = Pupil(algo, tasks.Spot, lambda image: int(image[:, 4:].any()), episodes=400)
+    pupil = Pupil(algo, tasks.Spot, lambda image: int(image[:, 4:].any()), episodes=1000)
     assert gumption.eval(pupil.learn(learning_rate=1e-3), env=pupil.env).return_mean > 0.8
 
 

@@ -283,8 +283,7 @@ def _inherited(
                 f"The policy to start from has {key}={stored[key]}, which cannot change. "
                 f"Leave {key} out, or train without --from."
             )
-    meaning = ("gamma", "clip_rewards", "end_on_life")
-    return {key: stored[key] for key in (*algorithm.shaping, *meaning) if key in stored}
+    return {key: stored[key] for key in (*algorithm.shaping, *algorithm.inherits) if key in stored}
 
 
 def _single_instance(simulator: Simulator, settings: dict[str, Any]) -> str:

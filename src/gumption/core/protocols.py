@@ -28,6 +28,8 @@ class Agent(ABC):
     accepts: ClassVar[str] = "any actions"
     shaping: ClassVar[tuple[str, ...]] = ("history", "frames", "hidden")
     """The settings that a policy's arrays depend on, which `--from` therefore keeps."""
+    inherits: ClassVar[tuple[str, ...]] = ("gamma", "clip_rewards", "end_on_life")
+    """Those that give its values their meaning, which `--from` keeps unless they are set."""
     search: ClassVar[Search] = {}
     """What `tune` varies, besides all that the base classes list."""
     longer_if_compiled: ClassVar[int] = 1

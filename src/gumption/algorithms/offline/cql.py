@@ -17,6 +17,7 @@ from gumption.core.search import Around, Search
 from gumption.core.settings import NON_NEGATIVE, POSITIVE, changed, setting
 from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch
+from gumption.nets.mlp import MLP, normed_relu
 from gumption.ops.distributions import only_legal, pick
 
 
@@ -33,6 +34,7 @@ class CQL(DQN):
     """Conservative Q-learning: the best choices that a log gives evidence for."""
 
     offline: ClassVar[bool] = True
+    inherits: ClassVar[tuple[str, ...]] = ("gamma", "conservatism", "softness")
     search: ClassVar[Search] = {"conservatism": Around(5)}
 
     n_steps: int = changed(DQN, "n_steps", 5)
@@ -48,6 +50,10 @@ class CQL(DQN):
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         return super().defaults(problem) | {"fade": True}
+
+    def new_head(self, sizes: list[int], key: Array) -> MLP:
+        """Normalised, since no new step will correct a guess that feeds on itself."""
+        return MLP(sizes, key, normed_relu, output_gain=0.1)
 
     def penalty(self, values: Array, batch: Batch, clock: Clock) -> Array:
         gap = conservative_gap(values, batch.action.choices[:, 0], batch.obs.legal, self.softness)

@@ -22,7 +22,7 @@ from gumption.core.spec import Spec
 from gumption.memory.replay import Batch
 from gumption.nets.critic import Critic
 from gumption.nets.mixture import MixtureActor
-from gumption.nets.mlp import MLP
+from gumption.nets.mlp import MLP, normed_relu
 from gumption.nets.torso import Torso
 from gumption.ops.descent import Trainable, move_towards, trainable
 from gumption.ops.statistics import explained
@@ -54,7 +54,8 @@ def expectile_loss(errors: Array, expectile: float) -> Array:
 
 def advantage_weights(advantages: Array, greed: float) -> Array:
     """In units of their own spread, so that one `greed` suits every scale of reward."""
-    spread = jnp.mean(jnp.abs(advantages - advantages.mean())) + 1e-8
+    advantages -= advantages.mean()
+    spread = jnp.mean(jnp.abs(advantages)) + 1e-8
     weights = jnp.exp(jnp.clip(greed * advantages / spread, -20, jnp.log(HEAVIEST)))
     return weights / weights.mean()
 
@@ -63,6 +64,7 @@ def advantage_weights(advantages: Array, greed: float) -> Array:
 class IQL(Imitator):
     """Implicit Q-learning: does what worked best in a log, and never strays from it."""
 
+    inherits: ClassVar[tuple[str, ...]] = ("gamma", "expectile", "greed")
     search: ClassVar[Search] = {"expectile": (0.6, 0.7, 0.8, 0.9), "greed": Around(3)}
 
     components: int = changed(Imitator, "components", 3)
@@ -74,7 +76,8 @@ class IQL(Imitator):
         actor_key, value_key, *critic_keys = jax.random.split(key, 4)
         sizes = [torso.width, *self.hidden]
         first, second = (Critic(sizes, spec.actions, key) for key in critic_keys)
-        value = MLP([*sizes, 1], value_key, output_gain=0.1)
+        # Normalised, or a guess at a last observation that is like no other feeds on itself.
+        value = MLP([*sizes, 1], value_key, normed_relu, output_gain=0.1)
         nets = Nets(torso, self.new_actor(spec, torso.width, actor_key), (first, second), value)
         return Learner(trainable(nets), nets.critics)
 

@@ -36,6 +36,7 @@ class TD3BC(TD3):
     """TD3+BC: improves on a log's continuous actions, a little way from each."""
 
     offline: ClassVar[bool] = True
+    inherits: ClassVar[tuple[str, ...]] = ("gamma", "imitation")
     search: ClassVar[Search] = {"imitation": Around(4)}
 
     n_steps: int = changed(TD3, "n_steps", 1)

@@ -113,9 +113,12 @@ class DQN(GreedyAgent, ReplayAgent):
         raw = gauge.scales._replace(unit=jnp.ones(()), origin=jnp.zeros(()))
         return gauge.scales if self.rescale else raw
 
+    def new_head(self, sizes: list[int], key: Array) -> MLP:
+        return MLP(sizes, key, output_gain=0.1)
+
     def init_learner(self, spec: Spec, torso: Torso, key: Array) -> Learner:
         outputs = self.quantiles * (spec.actions.options[0] + self.dueling)
-        head = MLP([torso.width, *self.hidden, outputs], key, output_gain=0.1)
+        head = self.new_head([torso.width, *self.hidden, outputs], key)
         return self.learner_of(Network(torso, head))
 
     def learner_of(self, q: Network) -> Learner:
