@@ -46,8 +46,10 @@ def test_estimate_leaves_out_the_rows_that_were_fitted(priced):
     assert (found.rows, found.fitted_rows, found.in_sample) == (600, 2400, False)
     assert all(each.low < 0.79 < each.high for each in found.estimates.values())
     assert "better than the log's own" in str(found) and "2,400 rows" in str(found)
-    fitted = helpers.tensors(run, "fitted")["fitted"]
-    again = logs.estimate({name: x[fitted][::-1][:600] for name, x in logs.shop().items()}, run)
+    fitted = helpers.tensors(run, "fitted")["log/0/fitted"]
+    again = logs.estimate(
+        {name: x[fitted][::-1][:600] for name, x in logs.shop().items()}, run.policy.act
+    )
     assert again.in_sample and "fitted to these very rows" in str(again)
 
 
@@ -88,6 +90,29 @@ def test_a_tables_policy_plays_in_an_environment_in_the_same_units():
     assert versus.baseline.return_mean == pytest.approx(0, abs=1e-3)
     with pytest.raises(gumption.InputError, match="do not match"):
         gumption.eval(run, env="CartPole-v1")
+
+
+@pytest.mark.slow
+def test_a_tables_policy_keeps_to_an_environments_masks():
+    run = logs.fit(
+        {"time": [0, 1] * 20, "a": [1] * 40, "b": [1] * 40, "action": [1, 1, 1, 0] + [1] * 36},
+        steps=200,
+    )
+
+    class Masked(gymnasium.ObservationWrapper):
+        observation_space = gymnasium.spaces.Box(0, 2, (3,))
+
+        def observation(self, obs):
+            self.mask = obs["action_mask"]
+            return np.array([obs["time"], 1, 1])
+
+        def action_masks(self):
+            return self.mask
+
+    assert run.policy.act([1, 1, 1]) == 1
+    assert (
+        gumption.eval(run, env=Masked(tasks.TemptingButIllegal().on("python")())).return_mean == 1
+    )
 
 
 @pytest.mark.slow

@@ -44,12 +44,13 @@ def test_it_learns_a_tiny_game_resumes_bit_for_bit_and_plays_a_person(nim):
     helpers.assert_same_run(resumed, nim)
     assert resumed.exact and resumed.matches == nim.matches
 
-    typed, shown = io.StringIO("3\nhello\nundo\n2\nundo\nhint\n1 2\n1\n"), io.StringIO()
+    typed, shown = io.StringIO("3\nhello\nundo\n2\nundo\nhint\n2 2\n1\n2\n1\n"), io.StringIO()
     session = gumption.play(nim, lines=typed, output=shown)
     assert session.moves[0] == "1" and "|||||||" in shown.getvalue()
     for text in (
         "'3' is not a legal move",
         "no move to take back",
+        "one move at a time",
         "It plays 2",
         "prefers 1 100%",
         "Your winning chance: 9",

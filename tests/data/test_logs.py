@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import gumption
 from gumption.api.lessons import read_log
-from gumption.data.fingerprints import Fingerprints, hold_out, row_hashes
+from gumption.data.fingerprints import Fingerprints, hold_out
 from gumption.data.roles import Roles
 from gumption.reports.logs import understood
 from tests import logs, tasks
@@ -197,12 +197,88 @@ def test_fitted_rows_are_found_in_any_part_of_a_log_in_any_order(order, count):
         {name: column[rows] for name, column in table.items()},
         hints=log.roles | {"action_kind": "discrete"},
     )
-    found = known.find(row_hashes(part.obs(log.spec)[0], part.action(log.spec)))
+    found = known.find(Fingerprints.of(part.obs(log.spec)[0], part.action(log.spec), None))
     assert known.fitted.sum() == 30
     assert found.tolist() == known.fitted[rows].tolist()
 
 
+def prints(table, share=0.25):
+    log = read_log(table)
+    return Fingerprints.of(log.obs()[0], log.action(), hold_out(log, share))
+
+
 def test_rows_that_repeat_are_found_only_in_their_order():
-    known = Fingerprints(np.array([1, 1, 2, 1], np.uint64), np.array([True, False, True, True]))
-    assert known.find(np.array([1, 1, 2, 1, 2], np.uint64)).tolist() == [1, 0, 1, 1, 0]
-    assert known.find(np.array([2, 1, 1, 1], np.uint64)) is None
+    known = prints({"action": "aaba"})
+    assert known.find(prints({"action": "aabab"})).tolist() == [*known.fitted, False]
+    assert known.find(prints({"action": "baaa"})) is None
+
+
+def test_fitted_rows_are_found_after_rounding_and_new_ones_are_not():
+    known = prints(table := logs.shop(300))
+    assert (known.find(prints(table | {"age": table["age"].round(1)})) == known.fitted).all()
+    assert not known.find(prints(logs.shop(300, seed=1))).any()
+
+
+def test_arrays_in_a_dict_are_columns():
+    seen = np.arange(90.0).reshape(30, 3)
+    log = read_log(
+        {
+            "observations": seen,
+            "actions": seen[:, :2],
+            "dones": seen[:, 0] == 42,
+            "crashed": [0] * 30,
+        }
+    )
+    np.testing.assert_array_equal(log.observations[0], seen)
+    assert (log.spec.actions.continuous, log.episodes) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["007", "8"],
+        ["1.1", "1.10"],
+        ["10%", "20%"],
+        ["1", "2", "none"],
+        ["1234567890123456789", "1234567890123456790"],
+    ],
+)
+def test_labels_that_only_look_like_numbers_stay_as_written(labels):
+    log = read_log({"action": labels * 3}, Roles(action_kind="discrete"))
+    assert log.spec.columns.action[0].labels == labels
+
+
+@pytest.mark.parametrize(
+    ("text", "roles", "after", "ends"),
+    [
+        (
+            "t,x,action,reward,done\n0,1,a,0,0\n1,2,a,0,0\n0,3,a,0,0\n1,4,a,0,1\n",
+            {},
+            [2, None, 4, None],
+            [3],
+        ),
+        (
+            "episode,step,x,action,reward\na,0,1,a,0\na,1,2,a,0\na,5,3,a,0\na,9,4,a,0\n",
+            {},
+            [2, None, None, None],
+            [],
+        ),
+        (
+            "episode,x,action,reward,truncated\na,1,a,0,1\na,2,,,\nb,3,a,0,0\n",
+            {"terminated": "last"},
+            [2, None],
+            [1],
+        ),
+        ("x,action,reward,next_x,done\n1,a,0,2,0\n2,a,0,,1\n", {}, [2, 2], [1]),
+    ],
+)
+def test_episodes_are_cut_where_the_log_shows_a_break(text, roles, after, ends):
+    log = read(text, **roles)
+    assert [step[3] for step in steps(log)] == after
+    assert np.flatnonzero(log.terminated).tolist() == ends
+
+
+def test_rewards_on_last_rows_are_not_lost_in_silence():
+    table = logs.corridor()
+    with pytest.raises(gumption.InputError, match="--terminated last"):
+        logs.estimate({name: table[name] for name in list(table)[:-1]}, "random")

@@ -86,10 +86,14 @@ def test_chess_agrees_with_python_chess_and_reads_pgn():
         board.push_san(game.name_of(now.state, move))
     good = "1. e4 d5 (1... e5 2. Nf3) 2. exd5 {ok} c6 3. dxc6 Nf6 4. cxb7 e5"
     good += " 5. bxa8=N Bc5 6. Nf3 O-O 0-1"
-    Path("a.pgn").write_text(f'[Result "0-1"]\n\n{good}\n\n[Result "*"]\n\n1. e4 e5 2. Ke3 *\n')
+    bad = "".join(f'[Result "*"]\n\n1. e4 e5 2. {move} *\n\n' for move in ("Ke3", "Sf3"))
+    Path("a.pgn").write_text(f'[Result "0-1"]\n\n{good}\n\n{bad}')
     library = read_library(Path("a.pgn"), boards)
     assert library.examples.value.tolist() == [-1, 1] * 6
-    assert library.skipped == ["a.pgn, game 2: move 2 of White is wrong (illegal san: 'Ke3')."]
+    assert library.skipped == [
+        "a.pgn, game 2: move 2 of White is wrong (illegal san: 'Ke3').",
+        "a.pgn, game 3: move 2 of White is 'Sf3', which is not English notation.",
+    ]
 
 
 def test_a_bad_sgf_is_named_with_its_move_and_the_rest_load():
@@ -98,23 +102,25 @@ def test_a_bad_sgf_is_named_with_its_move_and_the_rest_load():
         "good.SGF": "(;SZ[9]RE[W+R];B[ee];W[ba](;B[];W[tt];B[cc])(;B[dd]))",
         "more/twice.sgf": "(;SZ[9];B[ee];W[dd];B[ee])",
         "big.sgf": "(;SZ[19];B[ee])",
+        "komi.sgf": "(;SZ[9];B[ee];W[c\n(;SZ[9]KM[0.5]RE[B+2.5];B[ee])",
         "handicap.sgf": "(;SZ[9]HA[2]AB[cc][gg];W[ee])",
         "junk.sgf": "nothing",
     }.items():
         Path("games", name).write_text(text)
     library = read_library(Path("games"), boards_of("go_9x9"))
-    assert library.examples.value.tolist() == [-1, 1, -1, 1, -1]
+    assert library.examples.value.tolist() == [-1, 1, -1, 1, -1, -1]
     assert library.examples.policy[:2].argmax(1).tolist() == [40, 1]
     assert [each.partition(" (")[0] for each in library.skipped] == [
         "big.sgf: its board is 19 × 19, not 9 × 9.",
         "handicap.sgf: it has handicap or other set stones before move 1.",
         "junk.sgf: no SGF data found.",
+        "komi.sgf, game 1: unexpected end of SGF data.",
         "more/twice.sgf: move 3: 'E5' is not a legal move here.",
     ]
 
 
 @pytest.mark.parametrize(
-    "line", ["1 2 2 2", "1222", "1, 2, 2, 2 0-1", "1. 1 2 2. 2 2  # short", "1;2;2;2;;"]
+    "line", ["1 2 2 2", "1222", "1, 2, 2, 2 0-1", "1.1 2 2. 2 2  # short", "1;2;2;2;;"]
 )
 def test_a_list_of_moves_reads_alike_however_it_is_written(line):
     Path("games.txt").write_text(f"\n{line}\r\n2 2 2 2\n", "utf-16")

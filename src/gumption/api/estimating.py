@@ -12,7 +12,7 @@ from gumption.core.errors import InputError
 from gumption.core.records import Obs
 from gumption.core.settings import UNIT, read_float
 from gumption.core.signals import deferred_signals
-from gumption.data.fingerprints import row_hashes
+from gumption.data.fingerprints import Fingerprints
 from gumption.data.log import Log
 from gumption.data.roles import Roles
 from gumption.estimators import targets
@@ -22,6 +22,7 @@ from gumption.reports.logs import Estimate, understood
 from gumption.reports.wording import count
 from gumption.run.compilation import configure_jax
 from gumption.run.folder import FITTED, Record, RunFolder
+from gumption.run.policy import Policy
 from gumption.run.seeds import one_run
 
 GAMMA, MOST_STRANGE = 0.99, 0.05
@@ -50,6 +51,8 @@ def estimate(
         raise InputError(f"estimate has no option {next(iter(columns))!r}.")
     configure_jax()
     with deferred_signals():
+        if isinstance(owner := getattr(policy, "__self__", None), Policy):
+            policy = owner  # whose run knows the rows that it was fitted to
         contestant = find_contestant(policy, which, algo)
         folder = one_run(policy) if contestant.policy and not callable(policy) else None
         record = folder.read_record() if folder else None
@@ -88,7 +91,11 @@ def estimate(
         findings.objections.append("Every reward in it is the same.")
     fitted_rows = None if fitted is None else int(fitted.sum())
     return Estimate(
-        findings, int(wanted.sum()), fitted_rows, in_sample, None if log.one_step else gamma
+        findings,
+        int((wanted & log.complete).sum()),
+        fitted_rows,
+        in_sample,
+        None if log.one_step else gamma,
     )
 
 
@@ -110,9 +117,12 @@ def _fitted_rows(folder: RunFolder, record: Record, log: Log, obs: Obs) -> np.nd
     """An episode goes as a whole."""
     if not (record.data or (folder.path / FITTED).exists()):
         return np.zeros(len(log), bool)
-    found = folder.read_fingerprints().find(row_hashes(obs, log.action(record.spec, strict=False)))
-    if found is None:
-        return None
+    own = Fingerprints.of(obs, log.action(record.spec, strict=False), log.first)
+    found = np.zeros(len(log), bool)
+    for known in folder.read_fingerprints():
+        if (among := known.find(own)) is None:
+            return None
+        found |= among
     return (2 * np.bincount(log.episode, found) >= np.bincount(log.episode))[log.episode]
 
 

@@ -19,7 +19,7 @@ from gumption.core.references import load_from_file, split_file_reference
 from gumption.core.signals import deferred_signals
 from gumption.envs.recipes import Recipe, find_recipe
 from gumption.envs.simulator import Simulator
-from gumption.reports.evaluation import Evaluation
+from gumption.reports.evaluation import Evaluation, MatchResult
 from gumption.run import storage
 from gumption.run.evaluation import Evaluator
 from gumption.run.judge import SHORTEST_HORIZON
@@ -87,7 +87,9 @@ def eval(
     trace_path = None if trace is None else _trace_path(trace)
     env, env_args, algo = supplied_again(run, env, env_args, algo)
     if is_game_run(run):
-        return _eval_game(run, baseline, episodes, seed, which, algo, env, trace_path)
+        if trace or env_args or limit:
+            raise InputError("A board game takes no --trace, --env-arg or --max-episode-steps.")
+        return _eval_game(run, baseline, episodes, seed, which, algo, env)
     field = {"policy": find_contestant(run, which, algo)}
     if baseline is not None:
         field["baseline"] = find_contestant(baseline, "best", algo, algo_is_a_hint=True)
@@ -124,32 +126,37 @@ def eval(
 
 
 def is_game_run(given: Any) -> bool:
-    if callable(given) or given == "random" or not Path(given).expanduser().is_dir():
+    if callable(given) or isinstance(given, Policy) or given == "random":
+        return False
+    if not Path(given).expanduser().is_dir():
         return False
     return one_run(given).read_record().is_game
 
 
 def _eval_game(
-    run: Any, baseline: Any, games: int, seed: int, which: str, algo: Any, game: Any, trace: Any
+    run: Any, baseline: Any, games: int, seed: int, which: str, algo: Any, game: Any
 ) -> Evaluation:
     """A game has two sides, so the baseline is the opponent."""
     require_extra("Self-play", "games", "mctx")
     from gumption.api.stored_games import load_player, play_match
 
     rival = None if baseline == "random" else baseline
-    if trace or not (rival is None or is_game_run(rival)):
-        raise InputError("A game takes no --trace, and only another self-play run as --baseline.")
+    if rival is not None and (callable(rival) or not one_run(rival).read_record().is_game):
+        raise InputError("The --baseline of a game is its opponent: random, or a self-play run.")
     with deferred_signals():
         ours, theirs = load_player(one_run(run), which, algo, game, may_import=True), None
         if rival is not None:
             own = algo if one_run(rival).read_record().own_algo else None
             theirs = load_player(one_run(rival), "best", own, ours.game)
-        return Evaluation(play_match(ours, theirs, games, seed), ours.game.max_length, {})
+        score, name = play_match(ours, theirs, games, seed), os.fspath(rival or "random play")
+    return MatchResult(score, ours.game.max_length, {}, opponent=name)
 
 
 def find_contestant(
     given: PolicyLike, which: str, algo: Algo | None, algo_is_a_hint: bool = False
 ) -> Contestant:
+    if isinstance(given, Policy):
+        return Contestant(policy=given)
     if callable(given):
         return Contestant(rule=given)
     if given == "random":

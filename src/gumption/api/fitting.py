@@ -159,8 +159,7 @@ def _refusal(algorithm: type[Agent], log: Log) -> str | None:
 
 
 def _held_out(log: Log, means: Means) -> str:
-    assert means.lesson.fingerprints is not None
-    held = ~means.lesson.fingerprints.fitted
+    held = ~means.lesson.fingerprints[0].fitted
     amount = count(int((held & log.first).sum()), "row" if log.one_step else "episode")
     return f"Holding out {amount} for `gumption estimate`; --holdout sets the share."
 

@@ -76,7 +76,7 @@ def teach(log: Log, agent: Agent, spec: Spec, holdout: float) -> Lesson:
     if not wanted.any():
         raise InputError("No complete step is left to learn from. Give --holdout 0.")
     _require_legal(log, obs.legal, action.choices, spec)
-    return Lesson(Archive.of(log, obs, action, wanted), Fingerprints.of(obs, action, fitted))
+    return Lesson(Archive.of(log, obs, action, wanted), (Fingerprints.of(obs, action, fitted),))
 
 
 def source_of(log: Log, reference: str | None, holdout: float) -> DataSource:

@@ -43,4 +43,6 @@ def load(
     template = jax.eval_shape(
         lambda: agent.policy(agent.init(record.spec, derive_key(0, Purpose.INIT, 0)))
     )
-    return Policy(agent, record.spec, from_tensors("policy", template, tensors), facts["horizon"])
+    policy = Policy(agent, record.spec, from_tensors("policy", template, tensors), facts["horizon"])
+    policy.run = folder.path
+    return policy

@@ -79,6 +79,8 @@ class Plan:
 def plan(request: Request, simulator: Simulator) -> Plan:
     if request.earlier:
         simulator.expect(replace(request.earlier[1].spec, atari=simulator.spec.atari))
+        if simulator.spec.masked != request.earlier[1].spec.masked:
+            raise InputError("A table holds no masks, so its policy cannot train on with them.")
     spec, reasons = simulator.spec, []
     backend = request.backend
     if request.expert:

@@ -95,7 +95,9 @@ def record(
     recipe, single = find_venue(given[host], field[host], env, env_args, limit)
     if any(each.columns != recipe.columns for each in field):
         raise InputError("A policy that was fitted to a table must be recorded on its own.")
-    about = ", ".join(getattr(each, "__name__", None) or Path(each).name for each in given)
+    about = ", ".join(
+        getattr(each, "__name__", "a rule") if callable(each) else Path(each).name for each in given
+    )
     returns: list[float] = []
     with deferred_signals():
         with Simulator(recipe, 0, single, timeout) as simulator:

@@ -33,7 +33,7 @@ def stored_game(record: Record, folder: Path, given: Any, may_import: bool) -> G
     if given is None and reference not in GAMES and not in_reach:
         raise InputError(
             f"This run played your own game, {record.env}, and a run folder never supplies code. "
-            "Give it again: --game file.py:Name, or game=Name in Python."
+            "Give it again: --game file.py:Name (for eval, --env), or game=Name in Python."
         )
     configure_jax()
     name, _, game = find_game(reference if given is None else given)

@@ -67,8 +67,8 @@ class Teaching:
         lesson = Lesson()
         if self.log and self.source:
             lesson = teach(self.log, agent, spec, self.source.holdout)
-        elif self.earlier and ((before := RunFolder(self.earlier[0])).path / FITTED).exists():
-            lesson = Lesson(fingerprints=before.read_fingerprints())
+        if self.earlier and ((before := RunFolder(self.earlier[0])).path / FITTED).exists():
+            lesson = lesson._replace(fingerprints=lesson.fingerprints + before.read_fingerprints())
         return lesson._replace(expert=self.expert)
 
     def _start_from(self, run: str | os.PathLike[str], wants_log: bool) -> None:

@@ -51,7 +51,7 @@ class Lesson(NamedTuple):
     """What a run is given to learn from, which its record only names."""
 
     archive: Archive | None = None
-    fingerprints: Fingerprints | None = None
+    fingerprints: tuple[Fingerprints, ...] = ()
     expert: Callable[..., Any] | None = None
     game: Game | None = None
     records: Tree = None

@@ -59,7 +59,7 @@ class Play(Command):
     side: Annotated[str, arg(metavar="first|second")] = "first"
     """Yours."""
     simulations: Number = None
-    """Positions that it searches for each move. Default: 64."""
+    """Positions that it searches for each move. Default: the run's play_simulations."""
     gtp: bool = False
     """Speak the Go Text Protocol on standard input and output."""
     seed: Number = None

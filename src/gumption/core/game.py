@@ -72,6 +72,14 @@ class Game(ABC):
             raise InputError(f"{text!r:.40} is not a legal move here. {suggest('', names):.400}")
         return found
 
+    def foul(self, state: Tree) -> str:
+        """Why the move that led here lost at once, where `legal` could not rule it out."""
+        return ""
+
+    def ending(self, state: Tree) -> str:
+        """What there is to say of a finished game, besides who won."""
+        return ""
+
     def state_of(self, given: Any) -> Tree:
         """From what `policy.act` was given."""
         return given

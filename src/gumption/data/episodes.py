@@ -34,7 +34,7 @@ def find_episodes(table: Table, roles: Roles, sort: bool) -> Episodes:
     """`sort` is whether the user named the column that gives the order."""
     table, group, gap, notes = _in_order(table, roles, sort)
     terminated, truncated = (_flags(table, roles, role) for role in ("terminated", "truncated"))
-    if plain(roles.terminated or "") == "done":
+    if plain(roles.terminated or "") in ("done", "dones"):
         terminated = terminated & ~truncated
     bare = np.all([table.empty(name) for name in roles.names("action")], axis=0)
     for name in roles.names("reward"):
@@ -51,7 +51,7 @@ def find_episodes(table: Table, roles: Roles, sort: bool) -> Episodes:
         "Only the observation after an episode's last step may go without one",
     )
     if plain(roles.terminated or "") == LAST and LAST not in table:
-        terminated = last & ~truncated
+        terminated = last & ~truncated & ~(bare & np.roll(truncated, 1))
     terminated = terminated | np.r_[(bare & terminated)[1:], False]
 
     order = np.argsort(bare, kind="stable")
@@ -59,7 +59,7 @@ def find_episodes(table: Table, roles: Roles, sort: bool) -> Episodes:
     place[order] = np.arange(len(order))
     following = np.where(last | np.r_[gap[1:], False], NOTHING, np.roll(place, -1))
     if missing := int((gap & ~first).sum()):
-        notes.append(f"{roles.order} skips a number {missing:,} times; no step is made up there.")
+        notes.append(f"{roles.order} skips a step {missing:,} times; no step is made up there.")
     table = table.at(order) if bare.any() else table
     return Episodes(table, first[~bare], terminated[~bare], following[~bare], notes)
 
@@ -81,15 +81,20 @@ def _in_order(
         ids = table.words(name).to_frame("id").with_row_index("row")
         group = ids.select(pl.col("row").min().over("id")).to_series().to_numpy().astype(int)
     order = np.argsort(group, kind="stable")
+    if (np.diff(order) != 1).any():
+        notes.append("Rows of one episode lay apart in the table, and were put together.")
     for name in roles.names("order"):
         counts = plain(name) in map(plain, STEP_NUMBERS)
-        readings = _readings(table, name, required=sort)
+        readings = _readings(table, name, required=sort or counts)
         if not readings:
             notes.append(f"{name} could not be read as a time, so the rows keep their order.")
             break
         within = np.diff(group[order]) == 0
         if not roles.names("episode"):  # a clock may start again with each episode
             within &= ~(_flags(table, roles, "terminated") | _flags(table, roles, "truncated"))[:-1]
+            if counts or plain(name) == "t":
+                group = np.r_[0, np.cumsum(within & (readings[0][1:] == readings[0].min()))]
+                within &= np.diff(group) == 0
         falls = [within & (np.diff(times[order]) < 0) for times in readings]
         if all(each.any() for each in falls):
             if not (sort or (counts and roles.names("episode"))):
@@ -97,17 +102,19 @@ def _in_order(
                     falls[0],
                     name,
                     f"That is before the row above it. Give --order {name} to sort by it, or "
-                    "--order none to keep the rows as they are",
+                    "--order none to keep the rows as they are. If another episode begins there, "
+                    "mark that with --episode or --truncated",
                 )
             order = _sorted(table, name, group, readings)
             within = np.diff(group[order]) == 0
             notes.append(f"Each episode's rows were sorted by {name}.")
-        if counts:
-            rise = np.diff(readings[0][order])
+        rise = np.diff(readings[0][order])
+        regular = plain(name) == "t" and 2 * (within & (rise == 1)).sum() > within.sum()
+        if counts or regular:
             table.at(order[1:]).refuse(
                 within & (rise == 0), name, "Its episode has that step twice: keep one"
             )
-            gap[1:] = within & (rise > 1) & (2 * (within & (rise == 1)).sum() > within.sum())
+            gap[1:] = within & (rise > 1.5 * rise[within].min(initial=np.inf))
     return table.at(order) if (np.diff(order) != 1).any() else table, group[order], gap, notes
 
 

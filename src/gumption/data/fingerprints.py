@@ -13,20 +13,27 @@ DISTINCT = 0.999
 
 
 class Fingerprints(NamedTuple):
+    """Each has an entry for every row of a log, in order."""
+
     hashes: np.ndarray
+    outlines: np.ndarray
+    """A byte, from numbers so coarse that rounding them seldom changes it."""
     fitted: np.ndarray
-    """For each row of the log, in order. The others were held out."""
+    """The others were held out."""
 
     @classmethod
     def of(cls, obs: Obs, action: Action, fitted: np.ndarray) -> "Fingerprints":
-        return cls(row_hashes(obs, action), fitted)
+        return cls(_row_hashes(obs, action), _row_hashes(obs, action, 21).astype(np.uint8), fitted)
 
-    def find(self, hashes: np.ndarray) -> np.ndarray | None:
-        """Flags the fitted rows of a log, or gives None if there is no telling."""
-        shared = min(len(hashes), len(self.hashes))
-        if (hashes[:shared] == self.hashes[:shared]).all():  # the same log, grown or cut short
-            return np.r_[self.fitted[:shared], np.zeros(len(hashes) - shared, bool)]
-        found = np.isin(hashes, self.hashes[self.fitted])
+    def find(self, other: "Fingerprints") -> np.ndarray | None:
+        """Flags the rows of another log that were fitted, or gives None if there is no telling."""
+        shared = min(len(other.hashes), len(self.hashes))
+        alike = np.mean(other.outlines[:shared] == self.outlines[:shared])
+        by_chance = np.sum((np.bincount(self.outlines) / len(self.outlines)) ** 2)
+        rounded = shared >= 20 and alike > (1 + 2 * by_chance) / 3 + 0.1
+        if rounded or (other.hashes[:shared] == self.hashes[:shared]).all():  # or grown, or cut
+            return np.r_[self.fitted[:shared], np.zeros(len(other.hashes) - shared, bool)]
+        found = np.isin(other.hashes, self.hashes[self.fitted])
         distinct = len(np.unique(self.hashes)) >= DISTINCT * len(self.hashes)
         return found if distinct or not found.any() else None
 
@@ -39,7 +46,7 @@ def hold_out(log: Log, share: float) -> np.ndarray:
     return kept[log.episode]
 
 
-def row_hashes(obs: Obs, action: Action) -> np.ndarray:
+def _row_hashes(obs: Obs, action: Action, dropped_bits: int = 0) -> np.ndarray:
     rows = len(action.choices)
     hashes = np.zeros(rows, np.uint64)
     for leaf in (*obs.features, *action):
@@ -47,7 +54,9 @@ def row_hashes(obs: Obs, action: Action) -> np.ndarray:
         factors = _mixed(np.arange(1, flat.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
         for start in range(0, rows, size := max(1, NUMBERS_AT_ONCE // max(1, len(factors)))):
             bits = (flat[start : start + size].astype(np.float32) + np.float32(0)).view(np.uint32)
-            hashes[start : start + size] += (_mixed(bits.astype(np.uint64)) * factors).sum(1)
+            hashes[start : start + size] += (
+                _mixed((bits >> dropped_bits).astype(np.uint64)) * factors
+            ).sum(1)
         hashes = _mixed(hashes)
     return hashes
 

@@ -78,6 +78,15 @@ class Log:
                 f"{purpose} needs to know what a step led to, and every episode in {self.name} "
                 "has one row. If they end there, give --episode none."
             )
+        unknown, reward = ~self.complete, self.require_rewards(purpose)
+        surprise = (reward - reward[~unknown].mean()) ** 2
+        weighty = unknown.sum() >= 10 and surprise[unknown].mean() > 4 * surprise[~unknown].mean()
+        if weighty and self.roles.get("terminated") is None:
+            raise InputError(
+                f"Much of the reward in {self.name} comes on episodes' last rows, and nothing says "
+                "whether they end there. Give --terminated last if they do, or else "
+                "--terminated none, which leaves those rewards out."
+            )
 
     def obs(self, spec: Spec | None = None) -> tuple[Obs, np.ndarray]:
         """As a policy for `spec` reads them. Also flags rows with a category that it never met.
@@ -111,6 +120,11 @@ class Log:
         action = spec.actions.encode_leaves(leaves)
         if strict:
             self._require_options(spec.action, leaves)
+            if self.spec.columns and (np.abs(action.values) > 1.1).sum() > action.values.size / 20:
+                raise InputError(
+                    f"Many actions in {self.name} are outside {spec.action}. Give them in the "
+                    "environment's units."
+                )
             np.clip(action.values, -1, 1, out=action.values)
         return action
 

@@ -19,11 +19,12 @@ USUAL = {
     "action": ("action", "actions", "arm"),
     "reward": ("reward", "rewards"),
     "episode": ("episode", "episode_id", "trajectory", "trajectory_id"),
-    "terminated": ("terminated", "terminal", "terminals", "terminations", "done"),
+    "terminated": ("terminated", "terminal", "terminals", "terminations", "done", "dones"),
     "truncated": ("truncated", "truncations", "timeout", "timeouts"),
     "propensity": ("propensity", "propensity_score", "pscore"),
     "order": (*STEP_NUMBERS, "t", "time", "timestamp", "datetime", "date"),
 }
+OBSERVED, ACTED = r"(observations?|obs)([\W_\d]|$)", r"(actions?|act)(\.|[\W_]*\d+$)"
 LISTS = ("observation", "action", "category")
 IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|index)$|^seed$|^unnamed)|[a-z]I[dD]$")
 AFTERWARDS = re.compile(r"(?i:^(next|info)[\W_]|[\W_]next$)|^next[A-Z]")
@@ -86,7 +87,7 @@ class Roles:
             found[role] = next((table.header(name) for name in free if name in table), None)
         roles = replace(self, **found)
         if roles.action is None:
-            roles = replace(roles, action=_numbered(table, "action|act") or None)
+            roles = replace(roles, action=_matching(table, ACTED) or None)
         if not roles.names("action"):
             hint = suggest("action", table.headers)
             raise InputError(
@@ -100,7 +101,7 @@ class Roles:
         """The columns that look like what was known before each decision, and the others."""
         taken = {plain(name) for role in USUAL for name in self.names(role)}
         rest = [name for name in table.headers if plain(name) not in taken]
-        if prefixed := [name for name in _numbered(table, "observations?|obs") if name in rest]:
+        if prefixed := [name for name in _matching(table, OBSERVED) if name in rest]:
             return prefixed, [name for name in rest if name not in prefixed]
         special = {plain(name) for names in USUAL.values() for name in names}
         kept = [
@@ -122,5 +123,5 @@ class Roles:
                 held[plain(name)] = role
 
 
-def _numbered(table: "Table", prefix: str) -> list[str]:
-    return [name for name in table.headers if re.match(rf"(?i)({prefix})(\.|[\W_]*\d*$)", name)]
+def _matching(table: "Table", pattern: str) -> list[str]:
+    return [name for name in table.headers if re.match(pattern, name, re.IGNORECASE)]

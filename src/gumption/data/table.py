@@ -6,7 +6,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -55,6 +55,12 @@ class Table:
 
     def at(self, rows: np.ndarray | slice) -> "Table":
         return replace(self, cells=self.cells[rows])
+
+    def filled(self, column: str, rows: np.ndarray, source: str) -> "Table":
+        """With the empty cells of those rows taken from another column."""
+        blank, own = pl.Series(rows & self.empty(column)), self.cells[plain(column)]
+        cells = self.cells[plain(source)].zip_with(blank, own).alias(own.name)
+        return replace(self, cells=self.cells.with_columns(cells))
 
     def header(self, column: str) -> str:
         return self._by_plain[plain(column)][0]
@@ -167,9 +173,8 @@ def read_table(
         if isinstance(source, pl.DataFrame):
             frame = _flattened(source)
         elif not in_file:
-            frame = pl.DataFrame(
-                {str(key): list(map(_cell, source[key])) for key in _keys(source)}, strict=False
-            )
+            columns = (each for key in _keys(source) for each in _spread(str(key), source[key]))
+            frame = pl.DataFrame(dict(columns), strict=False)
         elif Path(source).stat().st_size > LARGEST_BYTES:
             raise InputError(f"{source} is over {LARGEST_BYTES >> 30} GB, the limit for a table.")
         elif Path(source).suffix.lower() == ".parquet":
@@ -193,19 +198,31 @@ def read_table(
             f"{name} is not a regular table: {cause}. Look for a stray quote or separator."
         ) from None
     cells = frame.select(pl.all().str.strip_chars().fill_null("")).with_row_index(ROW, first)
-    columns = [pl.col(column) for column in frame.columns]
-    empty = pl.all_horizontal(column == "" for column in columns)
+    named = [pl.col(column) for column in frame.columns]
+    empty = pl.all_horizontal(column == "" for column in named)
     header_like, *others = (
         pl.col(column).str.replace_all(r"[\W_]+", "").str.to_lowercase() == column
         for column in frame.columns
     )
     header = pl.all_horizontal(header_like, *others)
     del frame
-    if cells.select(header_like.or_(columns[0] == "").any()).item():
+    if cells.select(header_like.or_(named[0] == "").any()).item():
         cells = cells.filter(~empty).filter(~header)
     if cells.is_empty():
         raise InputError(f"{name} has no rows under its header.")
     return Table(name, cells, separator != ",", [each for each in headers if plain(each)], unnamed)
+
+
+def _spread(name: str, values: Any) -> Iterator[tuple[str, list[str | None]]]:
+    """A column of arrays becomes a column for each place in them."""
+    cells = list(values)
+    if not (cells and np.ndim(cells[0])):
+        yield name, list(map(_cell, cells))
+        return
+    if len(set(map(np.shape, cells))) > 1:
+        raise InputError(f"The arrays in {name} differ in shape. Give every row the same.")
+    for place, column in enumerate(np.reshape(cells, (len(cells), -1)).T):
+        yield f"{name}.{place}", list(map(_cell, column))
 
 
 def _cell(value: Any) -> str | None:

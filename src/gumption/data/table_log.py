@@ -14,7 +14,7 @@ from gumption.core.spec import Spec
 from gumption.data.episodes import Episodes, find_episodes, single_steps
 from gumption.data.log import NOTHING, Log
 from gumption.data.roles import IDENTIFIER, NONE, Roles
-from gumption.data.table import Table, read_table
+from gumption.data.table import NUMBER, Table, read_table
 
 MOST_CATEGORIES, MOST_ACTIONS, MOST_COLUMNS = 1000, 10_000, 10_000
 FEW_NUMBERS, FEW_WHOLE_NUMBERS = 20, 64
@@ -42,7 +42,13 @@ def read_table_log(source: Any, given: Roles, hints: Mapping[str, Any] | None = 
         episodes = find_episodes(table, replace(roles, order=NONE), sort=False)
     else:
         episodes = single_steps(table)
+    if not (later or roles.names("episode") or given.episode):
+        _refuse_some_next(table, names)
     del table
+    for name, after in zip(names, later, strict=False):  # nothing need follow a true end
+        ended = np.zeros(len(episodes.table), bool)
+        ended[: len(episodes.first)] = episodes.terminated
+        episodes = episodes._replace(table=episodes.table.filled(after, ended, name))
     steps = len(episodes.first)
     acted = episodes.table.at(slice(steps))
 
@@ -62,7 +68,7 @@ def read_table_log(source: Any, given: Roles, hints: Mapping[str, Any] | None = 
     observations = spec.seen.join([cells for _, cells in seen], rows)
     del seen
     if later:
-        observations, episodes = _with_next(observations, episodes, has_ends)
+        observations, episodes = _with_next(observations, episodes, bool(roles.names("episode")))
     first = spec.observation.assemble([leaf[0] for leaf in observations])
     used = asdict(replace(roles, observation=[column.name for column in columns.observation]))
     return Log(
@@ -108,8 +114,29 @@ def _next_names(table: Table, names: list[str]) -> list[str]:
     return []
 
 
+def _refuse_some_next(table: Table, names: list[str]) -> None:
+    if found := [name for name in names if f"next {name}" in table]:
+        lacking = next(name for name in names if name not in found)
+        raise InputError(
+            f"{table.name} says what {found[0]} became, but has no next_{lacking}. Add that, name "
+            "the episodes with --episode or, for single decisions, give --episode none."
+        )
+
+
+def _are_names(table: Table, name: str) -> bool:
+    """Whether reading its categories as numbers would change one, or make two alike."""
+    words = table.words(name).unique()
+    fractions = words.filter(words.str.contains(r"\.\d*[1-9]"))
+    twins = fractions.str.strip_chars_end("0").is_duplicated().any()
+    return (
+        twins
+        or (words.str.contains(r"%|^0\d|\d{16}$") & ~words.str.contains(r"\.\d{15}")).any()
+        or not (words.str.contains(NUMBER) | (words == "")).all()
+    )
+
+
 def _with_next(
-    observations: list[np.ndarray], episodes: Episodes, has_ends: bool
+    observations: list[np.ndarray], episodes: Episodes, named: bool
 ) -> tuple[list[np.ndarray], Episodes]:
     """Keeps a next observation only where the following row does not repeat it."""
     rows, following = len(episodes.table), episodes.following.copy()
@@ -120,7 +147,7 @@ def _with_next(
     apart = np.flatnonzero(~same)
     following[apart] = rows + np.arange(len(apart))
     kept = [np.concatenate([leaf[:rows], leaf[rows + apart]]) for leaf in observations]
-    if not has_ends:
+    if not named:
         note = "An episode is taken to begin wherever a row does not start where the last one led."
         episodes = episodes._replace(first=np.r_[True, ~same[:-1]], notes=[*episodes.notes, note])
     return kept, episodes._replace(following=following)
@@ -128,7 +155,7 @@ def _with_next(
 
 def _read(table: Table, names: list[str], is_category: bool, most: int) -> tuple[Column, Cells]:
     """Several names are read as one column, one after another."""
-    if table.is_numeric(names[0]):
+    if table.is_numeric(names[0]) and not (is_category and _are_names(table, names[0])):
         numbers = np.concatenate([table.numbers(name) for name in names])
         whole = bool(((numbers % 1 == 0) & (np.abs(numbers) < 2**53)).all())
         if not is_category:
@@ -163,7 +190,7 @@ def _read_action(table: Table, name: str, roles: Roles, forced: set[str]) -> tup
     distinct = len(np.unique(cells.values))
     few = FEW_WHOLE_NUMBERS if column.whole else FEW_NUMBERS
     chooses = distinct <= few and len(table) >= 2 * distinct
-    chooses |= column.whole and bool(IDENTIFIER.search(name) or plain(name) == "arm")
+    chooses |= bool(IDENTIFIER.search(name) or plain(name) == "arm")
     chooses |= bool(roles.names("propensity")) and (column.whole or distinct <= MOST_CATEGORIES)
     if chooses and roles.action_kind is None:
         return _read(table, [name], True, MOST_ACTIONS)

@@ -8,9 +8,11 @@ import numpy as np
 from gumption.core.columns import UNKNOWN, Columns, Side, space_of
 from gumption.core.errors import InputError
 from gumption.core.model import Labels
+from gumption.core.observations import MASK_KEY, read_mask
 from gumption.core.spaces import Space
 from gumption.core.spec import Spec
 from gumption.envs.finite import ModelEnv
+from gumption.envs.lanes import find_mask
 
 
 class AsTable(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -35,15 +37,25 @@ class AsTable(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(**options)
-        return self._observe(obs), info
+        return self._observe(obs), self._with_mask(obs, info)
 
     def step(self, action: Any) -> Any:
         leaves = _carried(action, self._done, self._inner.done)
         own = self._inner.action
         tidy = self._inner.actions.tidy(own.assemble(leaves))
         typed = [np.asarray(field.find(tidy)).astype(field.dtype)[()] for field in own.fields]
-        obs, *rest = self.env.step(own.assemble(typed))
-        return self._observe(obs), *rest
+        obs, *rest, info = self.env.step(own.assemble(typed))
+        return self._observe(obs), *rest, self._with_mask(obs, info)
+
+    def _with_mask(self, obs: Any, info: dict[str, Any]) -> dict[str, Any]:
+        inner = self._inner
+        if not inner.actions.options or (mask := find_mask(inner, self.env, obs, info)) is None:
+            return info
+        if not (inner.actions.is_one_choice and (labels := self._done.columns[0].labels)):
+            raise InputError("With action masks, a table's action must be one discrete column.")
+        (own,) = inner.done.taken_from(self._done, [np.arange(len(labels))])
+        places = inner.actions.encode_leaves([own]).choices[:, 0]
+        return info | {MASK_KEY: read_mask(inner, mask, live=False).take(places, mode="clip")}
 
     def _observe(self, obs: Any) -> Any:
         leaves = _carried(obs, self._inner.seen, self._seen)

@@ -39,11 +39,11 @@ def read_spec(env: Any) -> Spec:
         raise InputError("The observation space is empty. Use Discrete(1) if nothing is seen.")
     chooses = bool(spec.actions.options)
     obs, info = OwnGenerators().call(_reset, env, 0, seed=0)
-    masked = chooses and _find_mask(spec, env, obs, info) is not None
+    masked = chooses and find_mask(spec, env, obs, info) is not None
     write_features(spec, empty_obs(spec, 1), 0, obs)
     spec = Spec(spec.observation.measured_from(obs), spec.action, masked, facts_of(env))
     if masked:
-        read_mask(spec, _find_mask(spec, env, obs, info))
+        read_mask(spec, find_mask(spec, env, obs, info))
     return spec
 
 
@@ -128,7 +128,7 @@ class LocalLanes:
         if batch.lives is not None:
             batch.lives[row] = info.get("lives", 0)
         if batch.legal is not None:
-            mask = _find_mask(self._spec, env, obs, info)
+            mask = find_mask(self._spec, env, obs, info)
             if mask is not None:
                 batch.legal[row] = read_mask(self._spec, mask, live)
             elif live:
@@ -171,7 +171,7 @@ def _one_number(reward: Any) -> float:
     return float(array.item())
 
 
-def _find_mask(spec: Spec, env: Any, obs: Any, info: dict[str, Any]) -> Any:
+def find_mask(spec: Spec, env: Any, obs: Any, info: dict[str, Any]) -> Any:
     if field := mask_field(spec):
         return field.find(obs)
     if MASK_KEY in info:

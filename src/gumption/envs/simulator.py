@@ -78,6 +78,8 @@ class Simulator(contextlib.ExitStack):
 
     def expect(self, stored: Spec) -> None:
         """Read observations as a run did. Call it before asking for lanes."""
+        if self.recipe.columns:  # a table has no masks, but its policy can keep to them
+            stored = replace(stored, masked=self.spec.masked)
         require_same_spaces(stored, self.spec)
         self.spec = stored
         if self.vector:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
@@ -68,7 +69,9 @@ def of_rule(log: Log, rule: Callable[..., Any]) -> Target:
         nested = map(spec.observation.assemble, zip(*map(np.array, leaves), strict=True))
         for row, obs in enumerate(spec.seen.write(leaves) if spec.columns else nested, start):
             mask = None if log.legal is None else log.legal[row].copy()
-            answers.append(rule(obs, mask=mask) if wants_mask else rule(obs))
+            answer = rule(obs, mask=mask) if wants_mask else rule(obs)
+            is_number = hasattr(answer, "dtype") and np.size(answer) == 1
+            answers.append(answer.item() if is_number else answer)
     if spec.actions.is_one_choice and any(_is_chances(log, answer) for answer in answers):
         return _drawn(_as_chances(log, answers))
     return Target(_encoded(log, answers))
@@ -83,12 +86,15 @@ def _is_chances(log: Log, answer: Any) -> bool:
 def _as_chances(log: Log, answers: list[Any]) -> np.ndarray:
     spread = [answer if _is_chances(log, answer) else {answer: 1.0} for answer in answers]
     rows = np.repeat(np.arange(len(spread)), list(map(len, spread)))
-    shares = np.array([share for each in spread for share in each.values()], float)
+    given = (share for each in spread for share in each.values())
+    shares = np.array([share if isinstance(share, Real) else np.nan for share in given], float)
     sums = np.bincount(rows, np.abs(shares), len(spread))
     if not (
         fine := (np.abs(sums - 1) < 1e-3) & (np.bincount(rows, shares < 0, len(sums)) == 0)
     ).all():
-        raise InputError(f"The rule gave {spread[fine.argmin()]!r:.200}. Chances must sum to 1.")
+        raise InputError(
+            f"A rule gave {spread[fine.argmin()]!r:.200}. Give an action, or chances that total 1."
+        )
     options = _encoded(log, [action for each in spread for action in each]).choices[:, 0]
     chances = np.zeros((len(spread), log.spec.actions.options[0] + 1), np.float32)
     np.add.at(chances, (rows, options), shares)

@@ -110,7 +110,7 @@ class Backgammon(Game):
         place, face = divmod(move, 6)
         start, end = 26 - place, 25 - place - face
         if place and end <= 0:  # either die may be able to bear it off
-            return f"{start}/off" if end == 0 else f"{start}/off({face + 1})"
+            return f"{start}/off" if end == 0 else f"{start}/off@{face + 1}"
         return f"{'bar' if place == 1 else start}/{end}" if place else "pass"
 
     def read_move(self, state: State, legal: np.ndarray, text: str) -> int:
@@ -118,7 +118,7 @@ class Backgammon(Game):
         if not np.any(state.dice):
             text = "-".join(sorted(text.replace("-", "").rstrip(":"), reverse=True))
         names = {
-            self.name_of(state, x).partition("(")[0]: x
+            self.name_of(state, x).partition("@")[0]: x
             for x in np.flatnonzero(legal)[::-1].tolist()
         }
         return names[text] if text in names else super().read_move(state, legal, text)

@@ -1,5 +1,6 @@
 """Chess. Pgx has the rules, and python-chess the notation."""
 
+import contextlib
 from typing import Any
 
 import chess
@@ -47,12 +48,11 @@ class Chess(FromPgx):
 
     def read_move(self, state: Any, legal: np.ndarray, text: str) -> int:
         board = self.board(state)
-        for spelling in (text, text.capitalize(), text.upper()):
-            try:
-                if found := board.parse_san(spelling):  # which also reads e2e4
-                    return number_of(found, board.turn)
-            except ValueError:
-                continue
+        # A small b is always a pawn's file.
+        spelling = text[:1].upper() + text[1:] if text[:1] in "nrqk" else text.replace("o", "O")
+        with contextlib.suppress(ValueError):
+            if found := board.parse_san(spelling):  # which also reads e2e4
+                return number_of(found, board.turn)
         raise InputError(f"{text!r:.40} is not one legal move here. Write it as Nf3, O-O or e7e8q.")
 
     def board(self, state: Any) -> chess.Board:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from pgx._src.games.go import _count
+from sgfmill.boards import Board
 
 from gumption.core.game import square_symmetries
 from gumption.games.from_pgx import FromPgx
@@ -53,6 +54,23 @@ class Go(FromPgx):
     def show(self, state: Any) -> str:
         cells = np.asarray(state._x.board).reshape(self.side, self.side)
         return grid(cells, COLUMNS[: self.side], range(self.side, 0, -1))
+
+    def foul(self, state: Any) -> str:
+        return "That would repeat an earlier position." * bool(state._x.is_psk)
+
+    def ending(self, state: Any) -> str:
+        if state._x.is_psk:
+            return "The last move repeated a position, which loses."
+        limit = "That was the last move allowed. " * bool(state._x.consecutive_pass_count < 2)
+        return f"{limit}The score is {self.area_score(state, self.komi)}."
+
+    def area_score(self, state: Any, komi: float) -> str:
+        """With every stone on the board taken as alive."""
+        board, stones = Board(self.side), np.reshape(state._x.board, (self.side, -1))
+        black, white = (list(map(tuple, np.argwhere(x).tolist())) for x in (stones > 0, stones < 0))
+        board.apply_setup(black, white, [])
+        lead = board.area_score() - komi
+        return f"{'B' if lead > 0 else 'W'}+{abs(lead):g}" if lead else "0"
 
     def name_of(self, state: Any, move: int) -> str:
         row, column = divmod(move, self.side)

@@ -36,26 +36,40 @@ def read_records(path: Path, game: Game) -> Iterator[Recorded]:
             if file.stat().st_size > LARGEST_BYTES:
                 raise ValueError("it is over 1 GB, the limit for a file of games")
             content = file.read_bytes()
-            text = content.decode(json.detect_encoding(content), errors="replace")
-            yield from read(text, name, game)
-        except (OSError, ValueError) as error:
+            declared = re.search(rb"\bCA\[([\w-]+)\]", content[:2000]) if read is _sgf else None
+            encoding = declared[1].decode() if declared else json.detect_encoding(content)
+            yield from read(content.decode(encoding, errors="replace"), name, game)
+        except (OSError, ValueError, LookupError) as error:
             yield Recorded(name, [], None, str(error))
 
 
 def _sgf(text: str, name: str, game: Any) -> Iterator[Recorded]:
-    from sgfmill import sgf, sgf_grammar
+    from sgfmill import sgf
 
     if not hasattr(game, "pass_move"):
         raise ValueError("SGF is for Go")
-    trees = sgf_grammar.parse_sgf_collection(text.encode())
+    # At each game's first node, so that one that is cut short spoils no other.
+    parts = re.split(r"(?=\(\s*;[^;()]{0,2000}?\b(?:GM|FF|SZ)\[)", text)
+    trees = [part for part in parts if re.search(r"\(\s*;", part)] or [text]
     for index, tree in enumerate(trees, 1):
         where = name if len(trees) == 1 else f"{name}, game {index}"
         try:
-            record = sgf.Sgf_game.from_coarse_game_tree(tree, override_encoding="utf-8")
-            score = {"b": 1.0, "w": -1.0}.get((record.get_winner() or "").lower())
-            yield Recorded(where, _go_moves(record, game.side), score)
+            record = sgf.Sgf_game.from_bytes(tree.encode(), override_encoding="utf-8")
+            yield Recorded(where, _go_moves(record, game.side), _go_score(record, game.komi))
         except ValueError as error:
             yield Recorded(where, [], None, str(error) or "it is not valid SGF")
+
+
+def _go_score(record: Any, komi: float) -> float | None:
+    """A margin is counted again with our komi."""
+    root = record.get_root()
+    result = root.get("RE").strip().upper() if root.has_property("RE") else ""
+    sign = {"B": 1.0, "W": -1.0}.get(result[:1])
+    if counted := re.fullmatch(r"[BW]\+([\d.]+)|0|DRAW|JIGO", result):
+        theirs = record.get_komi() if root.has_property("KM") else komi
+        lead = (sign or 0) * float(counted[1] or 0) + theirs - komi
+        return float((lead > 0) - (lead < 0))
+    return sign
 
 
 def _go_moves(record: Any, side: int) -> list[int]:
@@ -94,13 +108,17 @@ def _pgn(text: str, name: str, game: Any) -> Iterator[Recorded]:
 
     if not isinstance(game, Chess):
         raise ValueError("PGN is for chess")
-    file, index = io.StringIO(text, newline=None), 0
+    text = "\n".join(text.splitlines())
+    file, index, read = io.StringIO(text), 0, 0
     while (record := chess.pgn.read_game(file, Visitor=Quiet)) is not None:
         moves, fault, index = list(record.mainline_moves()), "", index + 1
-        if record.errors or not all(moves):
+        stray, read = _stray_word(text[read : file.tell()]), file.tell()
+        if stray:
+            fault = stray
+        elif record.errors or not all(moves):
             cause = str(record.errors[0]).partition(" in ")[0] if record.errors else "a null move"
             turn = len(moves) if record.errors else list(map(bool, moves)).index(False)
-            fault = f"move {turn // 2 + 1} of {('White', 'Black')[turn % 2]} is wrong ({cause})"
+            fault = f"{_move_number(turn)} is wrong ({cause})"
         elif record.board() != chess.Board() or record.board().chess960:
             fault = "it does not begin from the usual position"
         numbers = (
@@ -111,14 +129,28 @@ def _pgn(text: str, name: str, game: Any) -> Iterator[Recorded]:
         )
 
 
+def _stray_word(pgn: str) -> str:
+    """python-chess passes over what it does not know, and would read Sf3 as the pawn's f3."""
+    from chess import SAN_REGEX
+
+    moves = re.sub(r"\{[^}]*\}|(?m:^\s*[\[%].*)|;.*", " ", pgn)
+    while (shorter := re.sub(r"\([^()]*\)", " ", moves)) != moves:
+        moves = shorter
+    words = re.sub(r"\d+\.+|\.\.+|\$\d+|[!?]+|e\.p\.", " ", moves).split()
+    for turn, word in enumerate(x for x in words if x not in RESULTS):
+        if not (SAN_REGEX.match(word) or re.fullmatch(r"[O0](-[O0]){1,2}[+#]?", word)):
+            return f"{_move_number(turn)} is {word!r:.40}, which is not English notation"
+    return ""
+
+
+def _move_number(turn: int) -> str:
+    return f"move {turn // 2 + 1} of {('White', 'Black')[turn % 2]}"
+
+
 def _lists(text: str, name: str, game: Game) -> Iterator[Recorded]:
     """A line for each game. Moves of one character, or of two such as f5, need no spaces."""
     for number, line in enumerate(text.splitlines(), 1):
-        words = [
-            x
-            for x in re.split(r"[\s,;\"]+", line.partition("#")[0])
-            if not re.fullmatch(r"(\d+\.+)?", x)
-        ]
+        words = re.findall(r"[^\s,;\"]+", re.sub(r"\b\d+\.+", " ", line.partition("#")[0]))
         score = RESULTS[words.pop()] if words and words[-1] in RESULTS else None
         if len(words) == 1 and re.fullmatch(r"(?i)([a-z]\d+)+", words[0]):
             words = re.findall(r"\D\d+", words[0])

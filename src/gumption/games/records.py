@@ -88,9 +88,11 @@ class Replayer:
                 rows[lane].append((seen[lane], taught, now.sign[lane]))
             positions = self._boards.advance(positions, moves)
             over, score = jax.device_get((positions.over, positions.score))
-            for lane in live:
-                if scores[lane] is None and over[lane] and turn == len(batch[lane].moves) - 1:
-                    scores[lane] = opener * score[lane]
+            for lane in live if not self._reopen else ():  # in Go, dead stones may be left
+                if over[lane] and turn == len(batch[lane].moves) - 1:
+                    if score[lane] and scores[lane] not in (None, opener * np.sign(score[lane])):
+                        faults[lane] = f"move {turn + 1} ends it with another result than is stated"
+                    scores[lane] = opener * score[lane] if scores[lane] is None else scores[lane]
         for fault, found, result in zip(faults, rows, scores, strict=True):
             if fault:
                 yield fault

@@ -9,7 +9,6 @@ from typing import Any, TextIO
 
 import jax
 import numpy as np
-from sgfmill import boards
 
 from gumption.core.errors import InputError
 from gumption.core.signals import interruptible
@@ -20,8 +19,8 @@ class Engine:
     """Each method that begins with `do_` is a command, and raises ValueError to refuse."""
 
     def __init__(self, policy: GamePolicy) -> None:
-        self._policy, self._game = policy, policy.game
         go: Any = policy.game
+        self._policy, self._game = policy, go
         self._side, self._pass, self._komi = go.side, go.pass_move, go.komi
         self._step = jax.jit(lambda state, move: go.reopened(go.step(state, move)))
         self._commands = {
@@ -92,7 +91,7 @@ class Engine:
         if not (re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)", komi) and math.isfinite(float(komi))):
             raise ValueError("syntax error")
         self._komi = float(komi)
-        if self._komi != (learned := getattr(self._game, "komi", None)):
+        if self._komi != (learned := self._game.komi):
             print(
                 f"Scoring with komi {komi}, but playing as if it were {learned}.", file=sys.stderr
             )
@@ -121,15 +120,7 @@ class Engine:
         return "\n" + self._game.show(self._past[-1])
 
     def do_final_score(self) -> str:
-        """By area, with every stone on the board taken as alive."""
-        board, stones = boards.Board(self._side), np.asarray(self._past[-1]._x.board)
-        black, white = (
-            [divmod(cell, self._side) for cell in np.flatnonzero(x)]
-            for x in (stones > 0, stones < 0)
-        )
-        board.apply_setup(black, white, [])
-        lead = board.area_score() - self._komi
-        return f"{'B' if lead > 0 else 'W'}+{abs(lead):g}" if lead else "0"
+        return self._game.area_score(self._past[-1], self._komi)
 
     def _turn_of(self, colour: str) -> Any:
         """A colour may move out of turn, as handicap stones do. The other is made to pass."""

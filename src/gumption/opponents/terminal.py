@@ -71,7 +71,8 @@ class Sitting:
                 return Session(self._names)
         score = float(now.score * self._sign) + 0.0
         self._say(f"\n{self._game.show(now.state)}\n")
-        self._say("You win." if score > 0 else "You lose." if score < 0 else "It is a draw.")
+        verdict = "You win." if score > 0 else "You lose." if score < 0 else "It is a draw."
+        self._say(f"{self._game.ending(now.state)} {verdict}".strip())
         return Session(self._names, score)
 
     def _ask(self, now: Position) -> str:
@@ -97,7 +98,7 @@ class Sitting:
                 self._say(f"{' '.join(self._game.name_of(now.state, x) for x in legal)}\n{HELP}")
             elif word != "undo":
                 try:
-                    self._make(self._game.read_move(now.state, np.asarray(now.legal), text))
+                    self._try(self._game.read_move(now.state, np.asarray(now.legal), text))
                 except InputError as error:
                     self._say(str(error))
                     self._typed = []
@@ -111,6 +112,15 @@ class Sitting:
                 return True
         self._say("You have no move to take back.")
         return False
+
+    def _try(self, move: int) -> None:
+        """More may follow it on the line only while it stays the person's turn."""
+        self._make(move)
+        now = self._now
+        too_many = self._typed and not now.over and (now.sign != self._sign or now.is_roll)
+        if cause := self._game.foul(now.state) or ("Type one move at a time." if too_many else ""):
+            del self._past[-1], self._names[-1]
+            raise InputError(cause)
 
     def _make(self, move: int) -> str:
         self._names.append(self._game.name_of(self._now.state, move))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gumption.reports.wording import count, horizon_note, mean_line, number
 from gumption.run.evaluation import Score, interval
+from gumption.run.rating import Match
 
 WORST_SHOWN, INFO_SHOWN = 3, 20
 
@@ -101,3 +102,29 @@ class Evaluation:
         if self.baseline and key in self.baseline.info:
             line += f" (baseline: {means(self.baseline.info[key])})"
         return line
+
+
+@dataclass(frozen=True)
+class MatchResult(Evaluation):
+    """Of a board game, where a return is a score from -1 to 1."""
+
+    opponent: str = ""
+
+    @property
+    def return_interval(self) -> tuple[float, float] | None:
+        ends = self.score.interval
+        return ends and (max(-1.0, ends[0]), min(1.0, ends[1]))
+
+    def to_json(self) -> dict[str, Any]:
+        counts = Match.of("", self.opponent, self.returns)._asdict()
+        kept = {key: x for key, x in super().to_json().items() if key not in ("worst", "info")}
+        return kept | {key: counts[key] for key in ("rival", "won", "drawn", "lost")}
+
+    def __str__(self) -> str:
+        _, _, won, drawn, lost = Match.of("", self.opponent, self.returns)
+        ends = self.return_interval
+        within = " (95% interval {:.2f} to {:.2f})".format(*ends) if ends else ""
+        return (
+            f"Against {self.opponent} it won {won:,}, drew {drawn:,} and lost {lost:,}.\n"
+            f"Return  {self.return_mean:.2f}{within}"
+        )

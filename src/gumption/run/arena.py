@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -65,12 +66,18 @@ class Arena:
             lengths += final.length[: len(sides)].tolist()
         return Score(seed, returns, lengths, cut=0, constant=False)
 
+    @cached_property
+    def _opening(self) -> int:
+        """Random moves for two players who would repeat themselves: too few to settle a game."""
+        made, lengths = self.moves_made, self.match(None, None, TABLES, seed=0).lengths
+        self.moves_made = made
+        return int(np.clip(np.median(lengths) // 6, 1, 4))
+
     def _play(
         self, ours: Mover, theirs: Mover, count: int, seed: tuple[int, int], until: float
     ) -> tuple[Position | None, np.ndarray]:
         rng, positions = np.random.default_rng(seed), self._boards.start(TABLES)
-        longest = self._boards.game.max_length
-        opening = 1 if longest < 16 else 2 if longest < 64 else 4
+        opening = self._opening if ours and theirs else 0
         sides, playing = 1 - 2 * (np.arange(count) % 2), np.arange(TABLES) < count
         own_sign = np.resize(sides, TABLES)
         while time.perf_counter() < until:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -239,11 +239,18 @@ class RunFolder:
         arrays, facts = storage.read_tensors(self.path / MODEL)
         return Model(**arrays, labels=labels, grid=facts["grid"] and tuple(facts["grid"]))
 
-    def write_fingerprints(self, fingerprints: Fingerprints) -> None:
-        storage.write_tensors(self.path / FITTED, fingerprints._asdict(), {})
+    def write_fingerprints(self, logs: Sequence[Fingerprints]) -> None:
+        storage.write_tensors(
+            self.path / FITTED, to_tensors("log", list(logs)), {"logs": len(logs)}
+        )
 
-    def read_fingerprints(self) -> Fingerprints:
-        return Fingerprints(**storage.read_tensors(self.path / FITTED)[0])
+    def read_fingerprints(self) -> tuple[Fingerprints, ...]:
+        """One for each log that it, or a run that it started from, has learned from."""
+        tensors, facts = storage.read_tensors(self.path / FITTED)
+        return tuple(
+            Fingerprints(*(tensors[f"log/{index}/{name}"] for name in Fingerprints._fields))
+            for index in range(facts["logs"])
+        )
 
     def write_sample(self, sample: Sample) -> None:
         storage.write_tensors(self.path / SAMPLE, sample._asdict(), {})

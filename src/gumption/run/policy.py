@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -46,6 +47,14 @@ class Policy:
 
     Given a batch, with an extra first axis, each method answers with a batch.
     """
+
+    run: Path | None = None
+    """Where it was loaded from."""
+
+    def __fspath__(self) -> str:
+        if self.run is None:
+            raise InputError("This policy belongs to no run. Give the run's folder.")
+        return str(self.run)
 
     def __init__(self, agent: Agent, spec: Spec, weights: Tree, horizon: int) -> None:
         self.agent, self.spec, self.weights = agent, spec, jax.device_put(weights)

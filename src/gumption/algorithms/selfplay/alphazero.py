@@ -108,6 +108,7 @@ class AlphaZero(Agent):
         cells = math.prod(one.example.board.shape[:-1])
         chosen: dict[str, Any] = {"replay_size": min(cls.replay_size, fitting, problem.steps)}
         chosen |= {"blocks": 2 if cells <= 16 else 3 if cells <= 81 else 4}
+        chosen |= {"play_simulations": 256, "stray": 0.4} if game.max_length < 16 else {}
         chosen |= {"lam": 0.95} if cells > 64 else {}
         chosen |= {"simulations": 64} if problem.given.get("method") == "puct" else {}
         if cells > 16 and problem.steps >= 3_000_000:
