@@ -38,8 +38,8 @@ if TYPE_CHECKING:
     from gumption.core.protocols import CompiledEnv as CompiledEnv
     from gumption.live.bandit import Bandit as Bandit
     from gumption.live.bandit import Decision as Decision
+    from gumption.reports.estimate import Estimate as Estimate
     from gumption.reports.evaluation import Evaluation as Evaluation
-    from gumption.reports.logs import Estimate as Estimate
     from gumption.run.game_policy import GamePolicy as GamePolicy
     from gumption.run.loop import Report as Report
     from gumption.run.policy import Policy as Policy
@@ -57,7 +57,7 @@ _HOMES = {
     "record": "api.recording",
     "Dataset": "api.recording",
     "estimate": "api.estimating",
-    "Estimate": "reports.logs",
+    "Estimate": "reports.estimate",
     "selfplay": "api.selfplaying",
     "play": "api.playing",
     "Game": "core.game",

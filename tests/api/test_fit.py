@@ -80,6 +80,7 @@ class Lever(gymnasium.Env):
         return self.obs, -abs(action[0] - 1000 - 500 * self.obs["load"]), True, False, {}
 
 
+@pytest.mark.slow
 def test_a_tables_policy_plays_in_an_environment_in_the_same_units():
     load = np.random.default_rng(0).random(400)
     table = {"Load": load, "age": [1] * 400, "action": 1000 + 500 * load}

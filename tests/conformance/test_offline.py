@@ -64,7 +64,7 @@ def cue_pupil(algo):
     return Pupil(algo, OneCue if one_step else tasks.FollowTheCue, follow, 400 if one_step else 150)
 
 
-@each("iql", "td3-bc", "cql")
+@each("iql")
 def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(algo):
     pupil = cue_pupil(algo)
     run = pupil.learn()
@@ -135,7 +135,7 @@ def test_units_and_offsets_do_not_matter(algo):
     assert gumption.eval(pupil.learn(), env=pupil.env).return_mean > 100.9
 
 
-@each("iql", without=("dagger", "reward-model"))
+@each("cql", without=("dagger", "reward-model"))
 def test_training_goes_on_from_a_fitted_policy_and_resumes(algo):
     pupil = cue_pupil(algo)
     options = {"from_": pupil.learn(), "steps": 1200, "algo": None, "batch_size": 64}

@@ -96,6 +96,7 @@ def test_chess_agrees_with_python_chess_and_reads_pgn():
     ]
 
 
+@pytest.mark.slow
 def test_a_bad_sgf_is_named_with_its_move_and_the_rest_load():
     Path("games/more").mkdir(parents=True)
     for name, text in {

@@ -18,7 +18,8 @@ from gumption.data.roles import Roles
 from gumption.estimators import targets
 from gumption.estimators.fqe import judge_episodes
 from gumption.estimators.one_step import judge_choices
-from gumption.reports.logs import Estimate, understood
+from gumption.reports.estimate import Estimate
+from gumption.reports.logs import understood
 from gumption.reports.wording import count
 from gumption.run.compilation import configure_jax
 from gumption.run.folder import FITTED, Record, RunFolder

@@ -3,6 +3,7 @@
 import math
 import shlex
 import statistics
+import textwrap
 
 from gumption.run.evaluation import Score, interval
 
@@ -32,6 +33,11 @@ def as_typed(value: object) -> str:
 def printable(text: str) -> str:
     """Users' text could hold a terminal's control codes."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def wrapped(text: str, indent: int = 0) -> str:
+    lead = " " * indent
+    return textwrap.fill(printable(text), 100, subsequent_indent=lead, break_on_hyphens=False)
 
 
 def command(*words: object) -> str:
