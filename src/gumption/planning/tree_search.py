@@ -19,7 +19,7 @@ from gumption.ops.positions import Position, after
 
 Evaluate = Callable[[Array], tuple[Array, Array]]
 """From a batch of observations to logits, and values for the player to move."""
-ALL_MOVES_UP_TO, SHORTLIST = 128, 64
+ALL_MOVES_UP_TO, SHORTLIST = 128, 32
 """With more moves, a node has only the likeliest, or its arrays would be the cost."""
 
 
@@ -70,9 +70,11 @@ def search(
         return outcome, node
 
     if method == "gumbel":
+        # With dice, most moves differ by less than the noise, which rescaling would blow up.
+        scale = {} if root.chances is None else {"rescale_values": False, "value_scale": 0.5}
         policy = partial(
             mctx.gumbel_muzero_policy,
-            qtransform=_unless_rolling(mctx.qtransform_completed_by_mix_value),
+            qtransform=_unless_rolling(partial(mctx.qtransform_completed_by_mix_value, **scale)),
             max_num_considered_actions=min(16, max(2, simulations // 2)),
             gumbel_scale=noise,
         )

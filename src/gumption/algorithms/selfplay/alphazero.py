@@ -109,7 +109,8 @@ class AlphaZero(Agent):
         chosen: dict[str, Any] = {"replay_size": min(cls.replay_size, fitting, problem.steps)}
         chosen |= {"blocks": 2 if cells <= 16 else 3 if cells <= 81 else 4}
         chosen |= {"play_simulations": 256, "stray": 0.4} if game.max_length < 16 else {}
-        chosen |= {"lam": 0.95} if cells > 64 else {}
+        # A result has further to travel back in a long game.
+        chosen |= {"lam": 0.9 if game.max_length < 100 else 0.96 if game.max_length < 400 else 0.98}
         chosen |= {"simulations": 64} if problem.given.get("method") == "puct" else {}
         if cells > 16 and problem.steps >= 3_000_000:
             chosen |= {"channels": 64, "blocks": 5, "learning_rate": 1e-3}
