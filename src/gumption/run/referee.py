@@ -15,13 +15,14 @@ from gumption.run.randomness import first_scoring_seed, first_trial_seed
 from gumption.run.rating import ANCHOR, Match, ratings
 
 MOST_CHECKS, FEWEST_GAMES_BETWEEN = 8, 100
+FIRST_CHECK_SECONDS = 15.0
 LOOKAHEAD, SEARCHING = "lookahead", "with search"
 
 
 class Referee(Judge):
     def __init__(self, arena: Arena | None, rules: JudgeRules) -> None:
         super().__init__(None, None, rules)
-        self._arena = arena
+        self._arena, self._check_seconds = arena, FIRST_CHECK_SECONDS
 
     def is_due(self, steps: int, budget: float, training_return: float | None) -> bool:
         state = self.state
@@ -34,7 +35,8 @@ class Referee(Judge):
         deadline = self.rules.deadline
         if self._arena is None or deadline is None:
             return 0.0
-        return min(2 * SHARE_OF_TIME * deadline.seconds, 10 + 0.4 * self.state.latest_length)
+        # The last check, and two matches with search.
+        return min(2 * SHARE_OF_TIME * deadline.seconds, 3 * self._check_seconds)
 
     def score(self, policy: Tree, steps: int, watch: Watch = None) -> tuple[Score | None, None]:
         """Against random play."""
@@ -46,7 +48,7 @@ class Referee(Judge):
         return score if score.returns else None, None
 
     def _check(self, policy: Tree, steps: int, budget: float) -> float | None:
-        arena, state = self._arena, self.state
+        arena, state, began = self._arena, self.state, time.perf_counter()
         assert arena is not None
         rivals: dict[str, tuple[Mover, int]] = {ANCHOR: (None, 2 * TABLES)}
         if self.best is not None:
@@ -58,6 +60,7 @@ class Referee(Judge):
             for name, (mover, games) in rivals.items()
         ]
         self.best, state.best_at, state.checked_at = policy, steps, steps
+        self._check_seconds = time.perf_counter() - began
         state.best_returns = first.returns or [0.0]
         if first.returns:
             rating = ratings([Match(*match) for match in state.matches])[str(steps)]
