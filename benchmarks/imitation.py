@@ -4,9 +4,11 @@ import argparse
 import itertools
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import hopper_data
 from harness import SEEDS, print_table
+from tasks.lane import Lane, driver
 from tasks.obstacle import Obstacle, left, right
 
 import gumption
@@ -27,31 +29,31 @@ def disagreeing(scratch: Path) -> None:
     print_table(["", "Success"], [[name, ", ".join(each)] for name, each in found.items()])
 
 
-def drifting(home: Path, scratch: Path) -> None:
-    expert, rows = hopper_data.policies(home)[-1], []
-    for episodes, seed in itertools.product((1, 3), SEEDS):
-        folder = scratch / f"{episodes}-{seed}"
-        data = gumption.record(expert, folder / "data", episodes=episodes, seed=seed)
-        asked = gumption.train(
-            hopper_data.ENV,
-            expert=expert,
-            steps=data.steps // 8 * 8,
-            seed=seed,
-            eval_episodes=0,
-            out=folder / "dagger",
-            progress=False,
-        )
+def drifting(env: Any, expert: Any, demonstrations: tuple[int, ...], scratch: Path) -> None:
+    """The clone gets as many updates as DAgger made, too."""
+    rows = []
+    for episodes, seed in itertools.product(demonstrations, SEEDS):
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        data = gumption.record(expert, folder / "data", env=env, episodes=episodes, seed=seed)
+        options = {"steps": data.steps // 8 * 8, "eval_episodes": 0, "progress": False}
+        asked = gumption.train(env, expert=expert, seed=seed, out=folder / "dagger", **options)
         clone = gumption.fit(data, steps=asked.updates, seed=seed, out=folder / "bc", **CLONE)
         scores = (
-            gumption.eval(run, episodes=30, workers=0).return_mean for run in (clone, asked, expert)
+            gumption.eval(run, env=env, episodes=30, workers=0) for run in (clone, asked, expert)
         )
-        rows.append([seed, data.steps, *(f"{score:,.0f}" for score in scores)])
+        rows.append([seed, data.steps, *(f"{score.return_mean:,.0f}" for score in scores)])
     print_table(["Seed", "Labels", "Cloning", "DAgger", "The expert"], rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["obstacle", "lane", "hopper"])
     parser.add_argument("--home", type=Path, default=Path("runs/hopper"))
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        disagreeing(Path(folder))
-        drifting(parser.parse_args().home, Path(folder))
+        if "obstacle" in given.parts:
+            disagreeing(Path(folder))
+        if "lane" in given.parts:
+            drifting(Lane, driver, (2,), Path(folder))
+        if "hopper" in given.parts:
+            drifting(hopper_data.ENV, hopper_data.policies(given.home)[-1], (1, 3), Path(folder))
