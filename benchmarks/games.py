@@ -64,7 +64,13 @@ def tic_tac_toe() -> None:
 
 
 def connect_four() -> None:
-    policy = gumption.load(trained("connect_four", "connect_four", *budget()))
+    run = trained("connect_four", "connect_four", *budget())
+    if given.more:
+        result = measure(*GUMPTION, "resume", run, "--time", 60 * given.more, "--json")
+        print(
+            f"  Resumed to {result['steps']:,} moves in {result['ended'] - result['started']:.0f} s"
+        )
+    policy = gumption.load(run)
     env, games = pgx.make("connect_four"), 200
     states, step = (
         jax.vmap(env.init)(jax.random.split(jax.random.key(0), games)),
@@ -131,6 +137,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--more", type=float, help="Minutes to resume Connect Four for.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--home", type=lambda text: Path(text).resolve(), default="runs/games")
     given = parser.parse_args()

@@ -70,11 +70,18 @@ def search(
         return outcome, node
 
     if method == "gumbel":
-        # With dice, most moves differ by less than the noise, which rescaling would blow up.
-        scale = {} if root.chances is None else {"rescale_values": False, "value_scale": 0.5}
+        completed = mctx.qtransform_completed_by_mix_value
+        # Stretching small gaps in value speeds learning. But in earnest a large gap must overrule
+        # the prior, and with dice most gaps are noise.
+        stretches = jnp.asarray(noise) * (root.chances is None) > 0
+
+        def values(tree: Any, index: Array) -> Array:
+            plain = completed(tree, index, rescale_values=False, value_scale=0.5)
+            return jnp.where(stretches, completed(tree, index), plain)
+
         policy = partial(
             mctx.gumbel_muzero_policy,
-            qtransform=_unless_rolling(partial(mctx.qtransform_completed_by_mix_value, **scale)),
+            qtransform=_unless_rolling(values),
             max_num_considered_actions=min(16, max(2, simulations // 2)),
             gumbel_scale=noise,
         )
