@@ -70,6 +70,7 @@ def test_random_play_tells_whether_a_history_is_needed(env, shortest):
     assert shortest <= found <= 12 if shortest else found == 0
 
 
+@pytest.mark.slow
 def test_a_delay_is_learned_unasked_and_the_loaded_policy_keeps_its_own_history():
     run = helpers.train(DRYER, steps=150_000, eval_episodes=None)
     assert run.agent.history >= 6

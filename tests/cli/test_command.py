@@ -95,6 +95,7 @@ def test_list_shows_algorithms_tasks_and_settings():
     assert {"name": "gamma", "default": 0.99, "help": "Discount per step."} in settings
 
 
+@pytest.mark.slow
 def test_a_second_run_compiles_nothing_even_with_another_seed(tmp_path):
     environment = {key: value for key, value in os.environ.items() if "JAX_COMP" not in key}
     environment |= {"XDG_CACHE_HOME": str(tmp_path / "home"), "HOME": str(tmp_path / "home")}

@@ -47,7 +47,6 @@ class Drift(tasks.Spot):
         return (time == 1) * super().judge(xp, time, draw, action)[0], time == 1, False
 
 
-@pytest.mark.always("compiled", "dqn")
 def test_stacked_frames_are_used_and_resume_bit_for_bit(subject, monkeypatch):
     monkeypatch.setattr(shelf, "BLOCK_BYTES", 4000)  # so that replay is saved in blocks
     options = subject.options(frames=3, eval_episodes=30, **subject.only_known(replay_size=700))

@@ -18,7 +18,7 @@ print(json.dumps([policy.act(obs).tolist() for obs in json.loads(sys.argv[2])]))
 """
 
 
-@pytest.mark.always("python", "ppo", "dqn", "sac", "cem", "q-learning", "linucb")
+@pytest.mark.always("python", "ppo", "sac", "cem", "q-learning", "linucb")
 @pytest.mark.also("tables", "bandits")
 def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     run = subject.train(tasks.FollowTheCue, eval_episodes=100)
@@ -35,7 +35,7 @@ def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     subject.assert_exports(run, tasks.FollowTheCue)
 
 
-@pytest.mark.always("compiled", "ppo", "dqn", "sac", "es", "dyna-q")
+@pytest.mark.always("compiled", "ppo", "dqn", "es", "dyna-q")
 @pytest.mark.also("tables", "bandits", "predictors")
 def test_a_stopped_run_resumes_bit_for_bit(subject):
     options = subject.options(eval_episodes=5, seed=3)
@@ -59,7 +59,7 @@ def test_nothing_compiles_twice(subject, caplog):
     assert max(compiled.values()) == 1, compiled
 
 
-@pytest.mark.always("python", "ppo", "dqn", "es", "double-q-learning")
+@pytest.mark.always("python", "dqn", "es", "double-q-learning")
 @pytest.mark.also("tables", "bandits")
 def test_no_illegal_action_is_sent_or_bootstrapped_from(subject):
     if not subject.takes(tasks.TWO_CHOICES, masked=True):

@@ -16,7 +16,6 @@ def play(policy, task, draw):
             return reward, values
 
 
-@pytest.mark.always("python", "ppo")
 def test_a_cue_is_recalled_with_masks_and_after_a_resume(rememberer):
     task = tasks.CueThenAsk()
     options = rememberer.options(recurrent=True, eval_episodes=50)

@@ -135,7 +135,7 @@ def test_units_and_offsets_do_not_matter(algo):
     assert gumption.eval(pupil.learn(), env=pupil.env).return_mean > 100.9
 
 
-@each("cql", without=("dagger", "reward-model"))
+@each(without=("dagger", "reward-model"))
 def test_training_goes_on_from_a_fitted_policy_and_resumes(algo):
     pupil = cue_pupil(algo)
     options = {"from_": pupil.learn(), "steps": 1200, "algo": None, "batch_size": 64}

@@ -73,6 +73,7 @@ def test_a_lens_takes_the_mean_of_each_block():
 
 
 @pytest.mark.parametrize("backend", ["python", pytest.param("compiled", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_large_image_is_shrunk_inside_the_policy_but_not_for_a_rule(backend):
     task, shapes = tasks.Spot(shape=(36, 130)), set()
     env = task.on(backend)

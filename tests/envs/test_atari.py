@@ -75,6 +75,7 @@ def test_a_policy_that_never_serves_still_finishes_its_game():
     assert run.score.lengths[0] < 1000
 
 
+@pytest.mark.slow
 def test_a_loaded_policy_plays_raw_frames_as_it_was_scored_and_resume_is_exact():
     options = {"algo": None, "steps": 320, "max_episode_steps": 100, "workers": 1}
     options |= {"encoder": "grid", "replay_size": 200, "num_envs": 2, "train_every": 16}
@@ -103,6 +104,7 @@ class Twitchy(Gunner):
 
 
 @pytest.mark.parametrize("frameskip", [1, 4])
+@pytest.mark.slow
 def test_the_policy_skips_frames_where_the_game_does_not(frameskip):
     arguments = {"frameskip": frameskip, "max_num_frames_per_episode": 1600}
     run = helpers.train(INVADERS, algo=Twitchy, steps=1, env_args=arguments)

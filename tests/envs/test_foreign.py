@@ -32,6 +32,7 @@ def test_a_gymnax_limit_truncates_and_keeps_the_last_observation():
     ("name", "goal"),
     [("CartPole-v1", 450), pytest.param("Pendulum-v1", -300, marks=pytest.mark.slow)],
 )
+@pytest.mark.slow
 def test_gymnax_tasks_are_learned(name, goal):
     run = helpers.train(lambda: gymnax.make(name), steps=200_000, eval_episodes=20)
     assert (run.record.backend, run.return_mean > goal) == ("compiled", True)

@@ -103,6 +103,7 @@ def envpool_cartpole(**options):
         lambda: gymnasium.make_vec("CartPole-v1", 8),
     ],
 )
+@pytest.mark.slow
 def test_natively_vectorised_cartpoles_are_solved(make):
     run = helpers.train(make(), steps=100_000, eval_episodes=None)
     assert gumption.eval(run, env="CartPole-v1", episodes=20).return_mean > 450

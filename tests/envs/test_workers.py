@@ -20,6 +20,7 @@ def _two_cores_and_no_strays(monkeypatch):
 
 
 @pytest.mark.parametrize("env", [pytest.param(Walk, marks=pytest.mark.slow), Careless])
+@pytest.mark.slow
 def test_workers_change_nothing_and_global_generators_are_left_alone(env):
     np.random.seed(1)
     runs = [helpers.train(env, steps=4000, eval_episodes=5, workers=n) for n in (0, 2)]

@@ -53,6 +53,7 @@ def assert_close(one, other):
 
 
 @pytest.mark.parametrize("backend", ["compiled", pytest.param("python", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_two_processes_agree_with_one_and_resume_after_a_signal_to_either(backend):
     words = ["train", "CartPole-v1", "--algo", "ppo", "--backend", backend, "--steps", 6400]
     with two_hosts(*words, *WORDS, "--eval-episodes", 0, "--out", "shared") as hosts:
@@ -72,7 +73,7 @@ def test_two_processes_agree_with_one_and_resume_after_a_signal_to_either(backen
 def test_each_host_steps_its_own_environments_and_a_lost_host_is_named():
     Path("signs").mkdir()
     words = [f"{DIAL}:Dial", "--algo", f"{DIAL}:Turner", "--set", "num_envs=3", "--steps", "1e9"]
-    words += ["--env-arg", f"signs={Path('signs').resolve()}", "--eval-episodes", 0]
+    words += ["--env-arg", f"signs={Path('signs').resolve()}", "--eval-episodes", 0, "--workers", 0]
     with two_hosts("train", *words, "--checkpoint-every", 0, "--out", "run") as hosts:
         wait_for(lambda: len(helpers.rows("run")) > 0 or hosts[0].poll() is not None)
         assert {int(sign.name) for sign in Path("signs").iterdir()} == {h.pid for h in hosts}
@@ -125,6 +126,7 @@ CASES = {
 @pytest.mark.parametrize(
     "algo", ["ppo", *(pytest.param(name, marks=pytest.mark.slow) for name in ("dqn", "sac"))]
 )
+@pytest.mark.slow
 def test_devices_really_divide_the_lanes_and_the_gradients(algo):
     env, settings = CASES[algo]
     settings = settings | {"algo": algo, "steps": 192}

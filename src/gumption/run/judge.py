@@ -13,7 +13,6 @@ import numpy as np
 
 from gumption.core.records import Tree
 from gumption.run.deadline import Deadline
-from gumption.run.decider import Decider
 from gumption.run.evaluation import Evaluator, Score, Watch, standard_error
 from gumption.run.players import Player
 from gumption.run.randomness import first_scoring_seed, first_selection_seed, first_trial_seed
@@ -64,9 +63,7 @@ class JudgeRules:
 
 
 class Judge:
-    def __init__(
-        self, evaluator: Evaluator | None, decider: Decider | None, rules: JudgeRules
-    ) -> None:
+    def __init__(self, evaluator: Evaluator | None, decider: Any, rules: JudgeRules) -> None:
         self.evaluator, self._decider, self.rules = evaluator, decider, rules
         self.state = JudgeState()
         self.best: Tree = None
@@ -176,7 +173,7 @@ class Judge:
         return screen, False  # time ran out
 
     def _play(self, policy: Tree, seed: int, episodes: int, watch: Watch = None) -> Score:
-        assert self.evaluator is not None and self._decider is not None
+        assert self.evaluator is not None
         score = self._timed(self.evaluator.trained(self._decider, policy), seed, episodes, watch)
         self.state.check_length = float(np.mean(score.lengths or self.state.check_length))
         return score
