@@ -58,9 +58,9 @@ def scores(data: Path, methods: list[str], updates: int, seeds: list[int], scrat
         )
 
 
-def speeds(data: Path, scratch: Path) -> None:
+def speeds(data: Path, rounds: int, scratch: Path) -> None:
     arrays, found = as_arrays(data)[0], dict[str, list[float]]()
-    for turn in range(2):
+    for turn in range(rounds):
         for threads in (1, 2):
             speed = peer(arrays, 0, TIMED_UPDATES, 3e-4, threads, 0)["updates_per_second"]
             found.setdefault(f"d3rlpy, {threads} threads", []).append(speed)
@@ -86,6 +86,7 @@ if __name__ == "__main__":
     parser.add_argument("--home", type=Path, default=Path("runs/hopper"))
     parser.add_argument("--updates", type=int, default=10_000)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    parser.add_argument("--rounds", type=int, default=3, help="For the speeds.")
     given = parser.parse_args()
     dataset = hopper_data.mixed(given.home.resolve())
     with tempfile.TemporaryDirectory() as folder:
@@ -97,4 +98,4 @@ if __name__ == "__main__":
             Path(folder),
         )
         if "speed" in given.parts:
-            speeds(dataset, Path(folder))
+            speeds(dataset, given.rounds, Path(folder))

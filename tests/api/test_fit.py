@@ -96,7 +96,7 @@ def test_a_tables_policy_plays_in_an_environment_in_the_same_units():
 @pytest.mark.slow
 def test_a_tables_policy_keeps_to_an_environments_masks():
     run = logs.fit(
-        {"time": [0, 1] * 20, "a": [1] * 40, "b": [1] * 40, "action": [1, 1, 1, 0] + [1] * 36},
+        {"turn": [0, 1] * 20, "a": [1] * 40, "b": [1] * 40, "action": [1, 1, 1, 0] + [1] * 36},
         steps=200,
     )
 
