@@ -25,6 +25,7 @@ PEERS = {
     ],
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9", "six"],
     "d3rlpy": ["torch==2.13.0", "d3rlpy==2.8.1", "gymnasium[mujoco]"],
+    "trl": ["torch==2.13.0", "transformers==5.27.1", "trl==1.21.0", "peft==0.22.0"],
     "openspiel": ["open_spiel==2.0.2"],
     "onnx": ["onnxruntime", "numpy", "gymnasium[mujoco]", "ale-py"],
 }

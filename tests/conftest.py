@@ -29,3 +29,16 @@ def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     # Each entry makes every later one slower to add, and unit tests compile hundreds of tiny ones.
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def browser_page():
+    """Headless Chromium, which can look up no name."""
+    from playwright.sync_api import sync_playwright
+
+    browser = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if not (browser or os.environ.get("CI")):
+        pytest.skip("needs chromium")
+    quiet = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=browser, args=quiet).new_page()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gumption.envs.tasks import register_tasks
 
 if TYPE_CHECKING:
+    from gumption import lm as lm
     from gumption.api.checking import check as check
     from gumption.api.estimating import estimate as estimate
     from gumption.api.evaluating import eval as eval
@@ -93,10 +94,12 @@ __all__ = [name for name in _HOMES if name not in ("eval", "list")]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "lm":
+        return importlib.import_module("gumption.lm")
     if name not in _HOMES:
         raise AttributeError(f"module 'gumption' has no attribute {name!r}")
     return getattr(importlib.import_module(f"gumption.{_HOMES[name]}"), name)
 
 
 def __dir__() -> Any:
-    return [*_HOMES, "__version__"]
+    return [*_HOMES, "lm", "__version__"]

@@ -8,7 +8,6 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import gumption
 from gumption.api.environments import mark_of
@@ -163,10 +162,7 @@ def test_nothing_that_a_run_names_is_imported_unless_it_is_given_again():
     assert gumption.report("run", env="mine.py:Dial", algo=Turner).sections[0].clip.video
 
 
-def test_the_page_works_offline_in_a_browser_and_names_stay_text(copy):
-    browser = shutil.which("chromium-headless-shell") or shutil.which("chromium")
-    if not (browser or os.environ.get("CI")):
-        pytest.skip("needs chromium")
+def test_the_page_works_offline_in_a_browser_and_names_stay_text(copy, browser_page):
     runs = [copy(f"{HOSTILE}{seed}", seed, seed, {HOSTILE: HOSTILE}) for seed in range(2)]
     runs += [copy("plain", score=500), copy("other", env=HOSTILE, algo=HOSTILE), f"{HOSTILE} gone"]
     seen = {"kind": "Dict", "keys": [HOSTILE]}
@@ -176,21 +172,19 @@ def test_the_page_works_offline_in_a_browser_and_names_stay_text(copy):
     )
     path = gumption.report(runs).path.resolve()
 
-    quiet = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser, args=quiet).new_page()
-        requests, complaints = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto(path.as_uri())
-        page.locator("video").evaluate("video => video.play()")
-        assert page.locator("video").evaluate("video => video.videoWidth") == 480
-        images = page.locator("img").evaluate_all("all => all.map(i => [i.alt, i.naturalWidth])")
-        assert len(images) == 9 and all(alt and width > 300 for alt, width in images)
-        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
-        assert not complaints and page.locator("script, [onerror]").count() == 0
-        assert page.locator("h2").all_inner_texts() == ["CartPole-v1", HOSTILE]
-        for part in (".methods", ".settings", ".skipped", ".verdict"):
-            assert HOSTILE in page.locator(part).first.inner_text()
-        page.set_viewport_size({"width": 380, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    page = browser_page
+    requests, complaints = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto(path.as_uri())
+    page.locator("video").evaluate("video => video.play()")
+    assert page.locator("video").evaluate("video => video.videoWidth") == 480
+    images = page.locator("img").evaluate_all("all => all.map(i => [i.alt, i.naturalWidth])")
+    assert len(images) == 9 and all(alt and width > 300 for alt, width in images)
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert not complaints and page.locator("script, [onerror]").count() == 0
+    assert page.locator("h2").all_inner_texts() == ["CartPole-v1", HOSTILE]
+    for part in (".methods", ".settings", ".skipped", ".verdict"):
+        assert HOSTILE in page.locator(part).first.inner_text()
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380

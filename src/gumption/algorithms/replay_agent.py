@@ -16,7 +16,7 @@ from gumption.core.search import DISCOUNTS, Around, Search
 from gumption.core.settings import COUNT, RATE, UNIT, Range, setting
 from gumption.core.spec import Problem, Spec
 from gumption.memory.archive import Archive
-from gumption.memory.replay import Batch, Replay, updates_due
+from gumption.memory.replay import Batch, Replay, RewardOf, updates_due
 from gumption.nets.torso import Torso
 from gumption.ops.sharding import everywhere, shared_out
 
@@ -132,10 +132,12 @@ class ReplayAgent(SeeingAgent):
         metrics.pop("priorities", None)
         return state._replace(learner=learner), metrics
 
-    def draw(self, replay: Replay, demos: Archive | None, key: Array) -> tuple[Batch, int]:
+    def draw(
+        self, replay: Replay, demos: Archive | None, key: Array, reward_of: RewardOf = None
+    ) -> tuple[Batch, int]:
         """Also gives how many of the samples, which come first, are from replay."""
         count = 0 if demos is None else int(self.demo_share * self.batch_size)
-        own = replay.sample(key, self.batch_size - count, self.n_steps, self.gamma)
+        own = replay.sample(key, self.batch_size - count, self.n_steps, self.gamma, reward_of)
         if demos is None or not count:
             return own, self.batch_size
         shown = demos.sample(jax.random.fold_in(key, 1), count, self.n_steps, self.gamma)
@@ -146,7 +148,12 @@ class ReplayAgent(SeeingAgent):
         return jax.tree.map(lambda *parts: jnp.concatenate(parts), own, shown), len(own.slot)
 
     def learn(
-        self, state: ReplayState, rollout: Rollout, key: Array, clock: Clock
+        self,
+        state: ReplayState,
+        rollout: Rollout,
+        key: Array,
+        clock: Clock,
+        reward_of: RewardOf = None,
     ) -> tuple[ReplayState, Metrics]:
         steps = everywhere(rollout.steps)
         gauge = state.gauge.observe(steps, self.gamma, settling=self.acts_at_random(clock))
@@ -156,7 +163,8 @@ class ReplayAgent(SeeingAgent):
         def update(changing: tuple[Tree, Tree], index: Array) -> tuple[Tree, Metrics]:
             learner, priorities = changing
             sample_key, update_key = jax.random.split(jax.random.fold_in(key, index))
-            batch, own = self.draw(replay._replace(priorities=priorities), state.demos, sample_key)
+            drawn_from = replay._replace(priorities=priorities)
+            batch, own = self.draw(drawn_from, state.demos, sample_key, reward_of)
             learner, metrics = self.update(learner, scales, shared_out(batch), update_key, clock)
             revised: Any = metrics.pop("priorities", None)
             priorities = priorities and priorities.set(batch.slot[:own], revised[:own])

@@ -101,6 +101,11 @@ def require_settings(
 
 def stored_agent(record: Record, algo: Algo | None) -> Agent:
     """The agent of a run. A folder is data, so the user's own code must be given again."""
+    if record.is_text:
+        raise InputError(
+            "This run holds a language model. Try it with `gumption lm sample --model RUN`, or "
+            "load its model folder with transformers."
+        )
     if record.own_algo and algo is None:
         raise InputError(
             f"This run used your own algorithm, {record.algo}, and a run folder never supplies "

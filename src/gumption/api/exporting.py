@@ -2,10 +2,10 @@
 
 import os
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import gumption
 from gumption.api import options
 from gumption.api.algorithms import Algo
 from gumption.api.loading import load
@@ -13,6 +13,9 @@ from gumption.api.results import supplied_again
 from gumption.core.errors import InputError, require_extra
 from gumption.run import storage
 from gumption.run.seeds import one_run
+
+if TYPE_CHECKING:
+    from gumption.api.language.exporting import ExportedModel
 
 
 @dataclass(frozen=True)
@@ -53,15 +56,22 @@ def export(
     *,
     which: str = "best",
     algo: Algo | None = None,
-) -> Export:
-    """Write the greedy policy with all its preprocessing, if ONNX Runtime then agrees with it."""
+) -> "Export | ExportedModel":
+    """Write the greedy policy with all its preprocessing, if ONNX Runtime then agrees with it.
+
+    A language model is written as an ordinary Hugging Face folder.
+    """
+    if (folder := one_run(run)).read_record().is_text:
+        from gumption.api.language.exporting import export_model
+
+        return export_model(folder, out, which)
     require_extra("export", "onnx", "onnx", "onnxruntime")
     from gumption.exporter.checking import check
     from gumption.exporter.columns import with_columns
     from gumption.exporter.graph import signature
     from gumption.exporter.model import Exported
 
-    path, folder = options.output(out, "--out", ".onnx"), one_run(run)
+    path = options.output(out, "--out", ".onnx")
     if folder.read_record().is_game:
         raise InputError(
             "This policy has no ONNX form, since it searches as it plays. Serve it from Python, "
@@ -69,7 +79,7 @@ def export(
         )
     policy = load(folder.path, which, supplied_again(run, None, None, algo)[2])
     exported = Exported(policy)
-    model = exported.build(gumption.__version__)
+    model = exported.build(version("gumption"))
     agreement = check(model.SerializeToString(), exported)
     model = with_columns(model, exported, policy) if policy.spec.columns else model
     storage.write_bytes(path, model.SerializeToString())

@@ -141,7 +141,9 @@ def job_bytes(
     record: Record, agent: Agent, simulator: Simulator | None, means: Means
 ) -> tuple[int, int]:
     """What one run needs of memory, and of disk. Refuses whatever a run itself would."""
-    collector = wire(record, agent, simulator, None, replace(means, progress=False)).loop.collector
+    collector: Any = wire(
+        record, agent, simulator, None, replace(means, progress=False)
+    ).loop.collector
     return collector.memory_bytes + 2 * tree_bytes(means.lesson.archive), collector.state_bytes
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from gumption.algorithms.replay_agent import ReplayAgent
 from gumption.api.environments import source_inside
 from gumption.api.evaluating import PolicyLike, find_contestant
+from gumption.api.feedback import stored_guide
 from gumption.api.wiring import Lesson
 from gumption.core.errors import InputError, require_extra
 from gumption.core.protocols import Agent
@@ -114,7 +115,14 @@ def find_expert(expert: PolicyLike) -> Callable[..., Any]:
 
 
 def stored_lesson(
-    record: Record, agent: Agent, folder: Path, data: Any, expert: Any, env: Any, begun: bool = True
+    record: Record,
+    agent: Agent,
+    folder: Path,
+    data: Any,
+    expert: Any,
+    env: Any,
+    begun: bool = True,
+    feedback: Any = None,
 ) -> Lesson:
     """A run that has begun holds its demonstrations in its checkpoint."""
     for option, given, used in (("data", data, record.data), ("expert", expert, record.expert)):
@@ -125,7 +133,7 @@ def stored_lesson(
         from gumption.api.stored_games import game_lesson
 
         return game_lesson(record, folder, env, data, begun)
-    lesson = Lesson()
+    lesson = Lesson(guide=stored_guide(record, folder, feedback, begun))
     if record.data and (record.is_fit or not begun):
         lesson = teach(stored_log(record.data, data), agent, record.spec, record.data.holdout)
     if record.expert is None:

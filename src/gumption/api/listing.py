@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from gumption.algorithms import OFFERED
+from gumption.algorithms.language import METHODS
 from gumption.api.algorithms import Algo, find_algorithm
 from gumption.api.presets import PRESETS
-from gumption.core.protocols import Agent
 from gumption.core.spaces import Space
 from gumption.envs.recipes import MINATAR
 from gumption.envs.tasks import TASKS
@@ -56,12 +56,12 @@ def list(algo: Algo | None = None) -> Listing:
         tasks += [{"id": name, "actions": "Discrete; needs the minatar extra"} for name in MINATAR]
         tasks += [{"id": name, "actions": actions} for name, (_, actions) in TASKS.items()]
         return Listing(
-            algorithms=[_describe(*entry) for entry in OFFERED.items()],
+            algorithms=[_describe(*entry) for entry in (OFFERED | METHODS).items()],
             tasks=tasks,
             games=[*GAMES],
             presets=[{"name": name, "summary": each.summary} for name, each in PRESETS.items()],
         )
-    name, algorithm = find_algorithm(algo)
+    name, algorithm = (str(algo), METHODS[algo]) if algo in METHODS else find_algorithm(algo)
     settings = [
         {"name": field.name, "default": field.default, "help": field.metadata.get("help", "")}
         for field in dataclasses.fields(algorithm)
@@ -69,7 +69,7 @@ def list(algo: Algo | None = None) -> Listing:
     return Listing(_describe(name, algorithm), settings=settings)
 
 
-def _describe(name: str, algorithm: type[Agent]) -> dict[str, str]:
+def _describe(name: str, algorithm: Any) -> dict[str, str]:
     summary = (inspect.getdoc(algorithm) or "").partition("\n")[0]
     return {"name": name, "accepts": algorithm.accepts, "summary": summary}
 

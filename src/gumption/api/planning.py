@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from gumption.algorithms import BUILT_IN
+from gumption.algorithms.language import METHODS
 from gumption.api.algorithms import (
     find_algorithm,
     lacking,
@@ -58,6 +59,7 @@ class Request:
     """The folder and record of the run whose policy is the start."""
     demos: bool = False
     expert: bool = False
+    learns_reward: bool = False
     side_by_side: bool = False
     """Whether other runs will have copies of the environment at the same time."""
     turns: int = 1
@@ -100,7 +102,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         reasons.append(f"Chose {name}, which imitates at first; --algo picks another.")
     elif request.algorithm is None:
         steps_bind = request.time is None or step_seconds > SLOW_STEP_SECONDS
-        tabular = suits_a_table(spec, expected)
+        tabular = suits_a_table(spec, expected) and not request.learns_reward
         if tabular:
             tabular, surveyed = _shows_its_state(
                 request, simulator, expected or Agent.default_steps(spec)
@@ -164,7 +166,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     may_survey &= (
         agent.reads_history and not problem.recurrent and agent.frames == 1 and not problem.images
     )
-    may_survey &= not (request.demos or agent.offline)
+    may_survey &= not (request.demos or agent.offline or request.learns_reward)
     record = replace(
         new_record(request, simulator, backend, name, agent),
         single_instance=single,
@@ -196,6 +198,7 @@ def bare_record(
     request: Request, task: str, spec: Spec, backend: str, name: str, agent: Agent
 ) -> Record:
     """Of a run that has no environment."""
+    is_own = type(agent) not in (BUILT_IN.get(name), METHODS.get(name))
     return Record(
         env=task,
         env_reference=None,
@@ -204,7 +207,7 @@ def bare_record(
         single_instance=False,
         backend=backend,
         algo=name,
-        own_algo=BUILT_IN.get(name) is not type(agent),
+        own_algo=is_own,
         settings=asdict(agent),
         survey_due=0,
         started_from=request.earlier[0] if request.earlier else None,
@@ -216,7 +219,7 @@ def bare_record(
         checkpoint_every=request.checkpoint_every,
         versions=_versions(),
         spec=spec,
-        algo_mark="" if BUILT_IN.get(name) is type(agent) else code_mark(type(agent)),
+        algo_mark=code_mark(type(agent)) if is_own else "",
     )
 
 

@@ -88,6 +88,8 @@ def _clip(entry: Entry, env: Any, env_args: Any, algo: Algo | None) -> tuple[byt
     """A video of the first scored episode or, failing that, why there is none."""
     record, file = entry.record, io.BytesIO()
     seed = entry.result.score.seed if entry.result and entry.result.score else 0
+    if record.is_text:
+        return None, "See what it writes, before and after, with gumption lm sample."
     if record.is_game:
         return None, "A board game is not filmed. Play against it with gumption play."
     if env is None and not _is_registered(record):

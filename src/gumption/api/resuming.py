@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gumption.api import options
 from gumption.api.algorithms import Algo, stored_agent
@@ -21,6 +21,9 @@ from gumption.reports.tensorboard import require_tensorboard
 from gumption.run.folder import RECORD, SEARCH, RunFolder
 from gumption.run.seeds import SeedsFolder
 
+if TYPE_CHECKING:
+    from gumption.api.language.training import TextRun
+
 
 def resume(
     run: str | os.PathLike[str],
@@ -35,6 +38,9 @@ def resume(
     game: Any = None,
     data: Any = None,
     expert: Any = None,
+    model: str | os.PathLike[str] | None = None,
+    reward: Any = None,
+    feedback: Any = None,
     workers: int | None = None,
     step_timeout: float | None = None,
     checkpoint_every: float | None = None,
@@ -47,11 +53,11 @@ def resume(
     tensorboard: bool = False,
     progress: bool = True,
     on_report: OnReport | None = None,
-) -> Run | Seeds | Tuning:
+) -> "Run | Seeds | Tuning | TextRun":
     """Carry on to the run's budget, to a new total of `steps`, or for `time` seconds more.
 
-    `run` may also be a folder of seeds, or a search. `env`, `algo`, `game`, `data` and `expert`
-    are needed only where the folder cannot supply them.
+    `run` may also be a folder of seeds, or a search. `env`, `algo`, `game`, `data`, `expert`,
+    `model`, `reward` and `feedback` are needed only where the folder cannot supply them.
     """
     means = Means.read(workers, step_timeout, progress, on_report)
     every = None if checkpoint_every is None else options.checkpoint_every(checkpoint_every)
@@ -65,12 +71,24 @@ def resume(
     if trials is not None and not is_search:
         raise InputError(f"--trials is for a search, and {folder.path} holds none.")
     options.require_one_way(bool(group) or is_search, spread.given, devices, hosts)
+    if (folder.path / RECORD).is_file() and folder.read_record().is_text:
+        from gumption.api.language.courses import Materials
+        from gumption.api.language.training import resume_text
+
+        if devices is not None or hosts is not None:
+            raise InputError("This run uses one device. Leave --devices and --hosts out.")
+        given = Materials(data, reward, env, env_args or {})
+        return resume_text(folder, wishes, means, given, algo, model)
+    if model is not None or reward is not None:
+        raise InputError("--model and --reward are for a run of `gumption lm`. Leave them out.")
     if is_search:
         from gumption.api.tuning import resume_search
 
         return resume_search(folder, env, env_args, algo, trials, wishes, means, spread)
     if group:
-        return resume_seeds(group, env, env_args, algo, wishes, means, spread, data, expert)
+        return resume_seeds(
+            group, env, env_args, algo, wishes, means, spread, data, expert, feedback
+        )
 
     if devices is None and hosts is None and (folder.path / RECORD).is_file():
         devices = folder.read_record().devices
@@ -87,7 +105,10 @@ def resume(
                 if (stored.is_fit or stored.is_game) and (hosts or devices != stored.devices):
                     raise InputError("This run uses one device. Leave --devices and --hosts out.")
                 means = replace(
-                    means, lesson=stored_lesson(stored, agent, folder.path, data, expert, env)
+                    means,
+                    lesson=stored_lesson(
+                        stored, agent, folder.path, data, expert, env, feedback=feedback
+                    ),
                 )
                 ended = dismiss(carry_on(folder, agent, recipe, wishes, means))
     return Run.of(ended, means, (env, recipe.arguments if recipe else {}))

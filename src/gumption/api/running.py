@@ -122,7 +122,7 @@ def carry_on(
             _require_lanes(simulator, agent.num_envs, was_vector="idle" in tensors)
         deadline = None if record.time is None else Deadline(means.began, record.time - spent)
         wiring, repeats = wire(record, agent, simulator, deadline, means), True
-        if facts["history"] == agent.history:
+        if facts["history"] == stored.settings.get("history", 0):
             repeats = wiring.loop.restore(tensors, facts, folder.shelf)
         else:  # killed just as the survey's finding was being saved
             wiring.loop.collector.start()
@@ -189,8 +189,12 @@ def _with_new_budget(
             time=time and facts["loop"]["seconds"] + time,
             stop_at=None if facts["judge"]["solved"] else record.stop_at,
         )
-    if stop_at is not None and (record.is_fit or record.is_game):
-        raise InputError("--stop-at is for a run of `train`. Give --steps or --time.")
+    if stop_at is not None and (
+        record.is_fit or record.is_game or record.is_text or record.feedback
+    ):
+        raise InputError(
+            "--stop-at is for a run of `train` on its own reward. Give --steps or --time."
+        )
     if stop_at is not None and record.eval_episodes == 0:
         raise InputError("--stop-at needs evaluation, and this run has --eval-episodes 0.")
     return record if stop_at is None else replace(record, stop_at=stop_at)

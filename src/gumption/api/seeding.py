@@ -92,6 +92,7 @@ def resume_seeds(
     spread: Spread,
     data: Any = None,
     expert: Any = None,
+    feedback: Any = None,
 ) -> Seeds:
     """A new budget goes to every seed, and a time is shared among them."""
     folder, record = RunFolder(group.path), group.template.record
@@ -102,7 +103,7 @@ def resume_seeds(
         if wishes.steps and wishes.steps < (fewest := _steps_asked_or_made(group)):
             raise InputError(f"--steps is each seed's new total, so it is at least {fewest:,}.")
         unbegun = any(not (run.path / RECORD).exists() for run in group.runs.values())
-        lesson = stored_lesson(record, agent, folder.path, data, expert, env, begun=not unbegun)
+        lesson = stored_lesson(record, agent, folder.path, data, expert, env, not unbegun, feedback)
         means = replace(means, lesson=lesson)
         with opened(recipe, record, replace(means, workers=0)) as simulator:
             memory, _ = job_bytes(record, agent, simulator, means)

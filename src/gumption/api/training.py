@@ -9,6 +9,7 @@ from gumption.api import options
 from gumption.api.algorithms import Algo, find_algorithm, read_choices
 from gumption.api.environments import new_recipe
 from gumption.api.evaluating import PolicyLike
+from gumption.api.feedback import Guidance
 from gumption.api.hosting import follow, lead, open_placement
 from gumption.api.jobs import Spread, job_bytes
 from gumption.api.planning import Request, plan
@@ -39,6 +40,10 @@ def train(
     from_: str | os.PathLike[str] | None = None,
     demos: Any = None,
     expert: PolicyLike | None = None,
+    feedback: Any = None,
+    comparisons: int | None = None,
+    clip_steps: int | None = None,
+    successes: Any = None,
     preset: str | None = None,
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     env_args: Mapping[str, Any] | None = None,
@@ -75,6 +80,16 @@ def train(
     if expert is not None and hosts is not None:
         raise InputError("An expert follows one environment, which hosts cannot share out.")
     options.require_one_way(seeds is not None, spread.given, devices, hosts)
+    guidance = Guidance(feedback, successes, comparisons, clip_steps)
+    guidance.require_alone(
+        demos=demos,
+        expert=expert,
+        stop_at=stop_at,
+        hosts=hosts,
+        devices=devices,
+        seeds=seeds,
+        time=time,
+    )
     if tensorboard:
         require_tensorboard()
     algo, settings = read_choices(config, settings, algo)
@@ -88,7 +103,7 @@ def train(
         if means.follows:
             return follow(env, env_args, algo, means)
         with lead(means) as dismiss:
-            taught = Teaching.read(algo, from_, demos, roles, expert)
+            taught = Teaching.read(algo, from_, demos, roles, expert, guidance.given)
             algo, earlier = taught.algo, taught.earlier
             start = starting_weights(earlier[0], algo) if earlier and algo else None
             request = Request(
@@ -104,6 +119,7 @@ def train(
                 earlier=earlier,
                 demos=taught.log is not None,
                 expert=expert is not None,
+                learns_reward=guidance.given,
                 side_by_side=(seeds or 1) > 1 and spread.jobs != 1,
                 turns=spread.turns(seeds or 1),
             )
@@ -119,12 +135,14 @@ def train(
             recipe = replace(recipe, columns=taught.columns)
             with Simulator(recipe, means.workers, step_timeout=means.step_timeout) as simulator:
                 planned = plan(request, simulator)
-                sources = {"data": taught.source, "expert": taught.expert_place}
+                guided, guide = guidance.settle(planned.record, simulator)
+                sources = {"data": taught.source, "expert": taught.expert_place, "feedback": guided}
                 template = planned.template(
                     tensorboard=tensorboard, **sources, **means.placement.layout
                 )
                 agent, reasons = planned.agent, (*taught.notes, *planned.reasons)
-                means = replace(means, lesson=taught.lesson(agent, template.record.spec))
+                lesson = taught.lesson(agent, template.record.spec)._replace(guide=guide)
+                means = replace(means, lesson=lesson)
                 if seeds is None:
                     ended = dismiss(
                         begin(template, agent, simulator, folder, means, start, reasons)

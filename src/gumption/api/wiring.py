@@ -56,6 +56,10 @@ class Lesson(NamedTuple):
     game: Game | None = None
     records: Tree = None
     """Positions from recorded games."""
+    language: Any = None
+    """A language model and its course."""
+    guide: Any = None
+    """A scripted judge, or examples of success."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,8 +171,12 @@ class Wiring:
                     listener(report)
 
             result = drive(self.loop, folder, self.record.checkpoint_every, tell)
+        self.deliver(folder)
         folder.write_result(result)
         return result
+
+    def deliver(self, folder: RunFolder) -> None:
+        """For a subclass that has more to write before the run counts as finished."""
 
     def _keep_share(self, folder: RunFolder) -> None:
         """Only once it has compiled, or the first of many seeds would have no time to learn."""
@@ -198,11 +206,15 @@ class Wiring:
         save(self.loop, folder)
         folder.write_record(self.record)
 
-    def build_loop(self) -> Loop:
-        record, simulator = self.record, self.simulator
-        agent = wrapped(self.agent, record.spec)
+    def dressed(self) -> Agent:
+        """The agent, in all the wrappers that this run calls for."""
+        record, agent = self.record, wrapped(self.agent, self.record.spec)
         if record.data and not record.is_fit:
-            agent = WithDemos.around(agent, record.spec).holding(record.data.rows)
+            return WithDemos.around(agent, record.spec).holding(record.data.rows)
+        return agent
+
+    def build_loop(self) -> Loop:
+        record, simulator, agent = self.record, self.simulator, self.dressed()
         programs, placement = self.means.programs, self.means.placement
         collector = self._build_collector(agent)
         if placement.hosts and not self.means.follows:
@@ -213,7 +225,8 @@ class Wiring:
             episodes=record.eval_episodes,
             limit=simulator.limit if simulator else None,
             compiled=self.lanes is None,
-            keeps_last=self.agent.settles or record.is_fit,
+            # To choose by the environment's reward would be to learn from it.
+            keeps_last=self.agent.settles or record.is_fit or bool(record.feedback),
             target=record.stop_at,
             deadline=self.deadline,
         )
@@ -261,6 +274,14 @@ def wire(
     deadline: Deadline | None,
     means: Means,
 ) -> Wiring:
+    if record.is_text:
+        from gumption.api.language.wiring import TextWiring
+
+        return TextWiring(record, agent, None, deadline, means)
+    if record.feedback:
+        from gumption.api.feedback_wiring import FeedbackWiring
+
+        return FeedbackWiring(record, agent, simulator, deadline, means)
     if not record.is_game:
         return Wiring(record, agent, simulator, deadline, means)
     from gumption.api.game_wiring import GameWiring

@@ -21,6 +21,9 @@ Column = Annotated[str | None, arg(metavar="COL", help_behavior_hint="")]
 ColumnList = Annotated[str | None, arg(metavar="COL,COL", help_behavior_hint="")]
 Data = Annotated[str | None, arg(metavar="DATA", help_behavior_hint="")]
 PolicyName = Annotated[str | None, arg(metavar="POLICY", help_behavior_hint="")]
+Judge = Annotated[
+    str | None, arg(metavar="person|scripted|file.py:name|RUN", help_behavior_hint="")
+]
 GameName = Annotated[str | None, arg(metavar="GAME", help_behavior_hint="")]
 Folder = Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")]
 Config = Annotated[str | None, arg(metavar="FILE.toml", help_behavior_hint="")]

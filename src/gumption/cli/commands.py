@@ -12,6 +12,7 @@ from gumption.cli.arguments import (
     Data,
     Env,
     GameName,
+    Judge,
     Learning,
     Name,
     Number,
@@ -28,6 +29,7 @@ from gumption.cli.arguments import (
     pairs,
 )
 from gumption.cli.game_commands import Play, Selfplay
+from gumption.cli.lm_commands import LM_COMMANDS, Lm, RewardName
 from gumption.cli.log_commands import Estimate, Fit, Record
 from gumption.core.errors import InputError
 
@@ -56,6 +58,14 @@ class Train(ReadingALog, OneRun, Starting, _Budgets):
     """Start from these demonstrations: a Minari dataset, or a table."""
     expert: PolicyName = None
     """Imitate this run or file.py:name, by asking it at every step (DAgger)."""
+    feedback: Judge = None
+    """Learn the reward from comparisons of clips: yours, a script's, or an earlier run's."""
+    comparisons: Number = None
+    """How many to ask for. Default: 200."""
+    clip_steps: Number = None
+    """The length of a clip. Default: 25."""
+    successes: Data = None
+    """Learn the reward from a table of observations in which the task is done."""
     preset: Name = None
     """Published settings from `gumption list`. --config and --set go over them."""
 
@@ -90,6 +100,12 @@ class Resume(OneRun):
     """The run's log, if it has moved."""
     expert: PolicyName = None
     """The run's expert, if it has moved."""
+    model: Name = None
+    """The language model that the run began with, if it has moved."""
+    reward: RewardName = None
+    """That run's reward, if it has moved."""
+    feedback: Judge = None
+    """The run's scripted judge, if it has moved."""
 
     def __call__(self) -> Any:
         return gumption.resume(**self.keywords())
@@ -149,12 +165,12 @@ class Report(Command):
 
 @dataclass(frozen=True, kw_only=True)
 class Export(Command):
-    """Write the policy alone as an ONNX model, for use without gumption."""
+    """Write the policy alone as an ONNX model, or a language model as a Hugging Face folder."""
 
     run: RunPath
     """The run folder."""
-    out: Annotated[str, arg(metavar="FILE.onnx")] = "policy.onnx"
-    """The file to write."""
+    out: Annotated[str, arg(metavar="FILE.onnx|DIR")] = "policy.onnx"
+    """The file or the folder to write."""
     which: Which = "best"
     """The policy that evaluated best, or the one that training ended with."""
     algo: Name = None
@@ -250,16 +266,26 @@ COMMANDS = (
     Estimate,
     Selfplay,
     Play,
+    Lm,
     Check,
     List,
 )
 
 
 def parse(arguments: list[str]) -> Any:
+    commands: Any = COMMANDS
+    name, about = "gumption", "Deep reinforcement learning. Start with: gumption train CartPole-v1"
+    if arguments[:1] == ["lm"]:
+        commands, name, about, arguments = (
+            LM_COMMANDS,
+            "gumption lm",
+            str(Lm.__doc__),
+            arguments[1:],
+        )
     return tyro.extras.subcommand_cli_from_dict(
-        {command.__name__.lower(): command for command in COMMANDS},
-        prog="gumption",
-        description="Deep reinforcement learning. Start with: gumption train CartPole-v1",
+        {command.__name__.lower(): command for command in commands},
+        prog=name,
+        description=about,
         args=arguments or ["--help"],
         config=(tyro.conf.FlagCreatePairsOff,),
     )

@@ -75,6 +75,14 @@ class Rollout(NamedTuple):
     start_carry: Tree = ()
 
 
+class Clips(NamedTuple):
+    """Stretches of episodes, with one more observation than actions, and padding after `length`."""
+
+    obs: Obs
+    action: Action
+    length: AnyArray
+
+
 class Ring(NamedTuple):
     """Rows that are only ever added, in place of the oldest. So a checkpoint can skip most."""
 

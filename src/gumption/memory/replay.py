@@ -1,5 +1,6 @@
 """A ring of recent transitions, sampled as n-step returns."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -14,6 +15,9 @@ from gumption.core.spec import Spec
 from gumption.memory.frames import Frames
 from gumption.memory.priorities import Priorities
 from gumption.ops.returns import n_step_returns
+
+RewardOf = Callable[[Transition], Array] | None
+"""Rewards steps afresh as they are drawn. For images that would cost too much, and is not done."""
 
 
 class Batch(NamedTuple):
@@ -73,7 +77,9 @@ class Replay(NamedTuple):
             priorities = priorities.set(slots, jnp.full(slots.shape, priorities.highest))
         return Replay(self.ring.advanced(stored, len(steps.reward)), frames, priorities)
 
-    def sample(self, key: Array, size: int, n_steps: int, gamma: float) -> Batch:
+    def sample(
+        self, key: Array, size: int, n_steps: int, gamma: float, reward_of: RewardOf = None
+    ) -> Batch:
         """Each return stops at an episode's end or at the newest row."""
         steps, (rows, lanes) = self.ring.rows, self.ring.rows.reward.shape
         slot, priority = self._draw(key, size)
@@ -82,9 +88,9 @@ class Replay(NamedTuple):
         following = (window + 1) % rows
         cut = (following == self.ring.cursor) | steps.first[following, lane[:, None]]
         cut |= steps.truncated[window, lane[:, None]]
-        reward, discount, last = n_step_returns(
-            steps.reward[window, lane[:, None]], steps.terminated[window, lane[:, None]], cut, gamma
-        )
+        seen: Transition = jax.tree.map(lambda ring: ring[window, lane[:, None]], steps)
+        rewards = reward_of(seen) if reward_of and not self.frames else seen.reward
+        reward, discount, last = n_step_returns(rewards, seen.terminated, cut, gamma)
         obs, action = jax.tree.map(lambda ring: ring[row, lane], (steps.obs, steps.action))
         next_obs = jax.tree.map(lambda ring: ring[(row + last) % rows, lane], steps.next_obs)
         if self.frames:

@@ -9,6 +9,7 @@ from gumption.algorithms import ALGORITHMS
 from gumption.core.spec import Spec
 from gumption.nets.towers import design_for
 from gumption.reports.games import strength_lines
+from gumption.reports.language import opening_of_text
 from gumption.reports.statistics import FEWEST_FOR_BOOTSTRAP, iqm_line
 from gumption.reports.wording import (
     as_typed,
@@ -35,6 +36,8 @@ SIZES = (
 
 
 def opening(record: Record, path: Path, reasons: list[str]) -> str:
+    if record.is_text:
+        return opening_of_text(record, path, reasons)
     if record.is_fit and record.data:
         limits = [f"{record.steps:,} updates"] if record.steps else []
         until = " or ".join(limits + ([duration(record.time)] if record.time else []))
@@ -53,6 +56,9 @@ def opening(record: Record, path: Path, reasons: list[str]) -> str:
     shown = [key for key in SIZES if key in record.settings]
     sizes = ", ".join(f"{key}={as_typed(record.settings[key])}" for key in shown)
     notes = [*reasons, *image_notes(record.spec, record.settings)]
+    if learned := record.feedback:
+        kind = "example" if learned.kind == "successes" else "comparison"
+        notes.append(f"The reward is learned from {count(learned.size, kind)}.")
     return "\n".join([f"{plan}, saved in {path}", *notes, *([f"Sizes: {sizes}"] if sizes else [])])
 
 
@@ -109,7 +115,9 @@ def closing(record: Record, path: Path, result: Result, seconds: float) -> str:
         lines += horizon_note(score, result.horizon)
         if is_constant(result):
             lines.append("The policy is constant: it took the same action at every step.")
-        if random and is_like_random(result):
+        if record.feedback:
+            lines.append("Those are the environment's own returns, which learning never saw.")
+        elif random and is_like_random(result):
             verdict = "no better than" if score.mean <= random.mean else "not clearly better than"
             lines.append(f"The policy is {verdict} random.")
     if result.improving:

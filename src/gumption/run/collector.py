@@ -84,6 +84,10 @@ class Collector(ABC):
         return self.iteration * self.steps_per_iteration
 
     @property
+    def history(self) -> int:
+        return self.agent.history
+
+    @property
     def between_episodes(self) -> bool:
         """Whether the environments could be put to another use now, at no loss."""
         return True

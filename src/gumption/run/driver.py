@@ -19,7 +19,7 @@ def save(loop: Loop, folder: RunFolder) -> tuple[Tree, int]:
     judge, steps, last = loop.judge, loop.collector.steps, loop.policy()
     best = (last, steps) if judge.best is None else (judge.best, judge.state.best_at)
     # Each file names its own history, which a survey may have changed since the record's.
-    shared = {"horizon": judge.horizon, "history": loop.collector.agent.history}
+    shared = {"horizon": judge.horizon, "history": loop.collector.history}
     tensors, facts = loop.snapshot(folder.shelf)
     folder.write_checkpoint(tensors, facts | shared)
     for which, (policy, taken_at) in {"last": (last, steps), "best": best}.items():

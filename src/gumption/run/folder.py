@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import tomli_w
@@ -28,7 +28,7 @@ RECORD, SETTINGS, METRICS, RESULT = "run.json", "settings.toml", "metrics.jsonl"
 EVENTS, MODEL, PICTURE = "tensorboard", "model.safetensors", "values.png"
 CHECKPOINT, BLOCKS, LOCK = "checkpoint.safetensors", "replay", ".gumption.lock"
 SAMPLE, SEEDS, SEARCH = "episode.safetensors", "seeds.json", "search.json"
-FITTED = "fitted.safetensors"
+FITTED, TRAINED, ANSWERS = "fitted.safetensors", "model", "answers"
 POLICIES = {"best": "policy.safetensors", "last": "last.safetensors"}
 
 
@@ -45,6 +45,25 @@ class DataSource:
     holdout: float = 0.0
     skipped: list[str] = field(default_factory=list)
     """Recorded games that could not be used."""
+
+
+class Source(NamedTuple):
+    """A language model, or a reward for one."""
+
+    name: str
+    """A folder, a name on the hub or file.py:name. Empty if it cannot be found again."""
+    revision: str | None
+    mark: str
+
+
+class Feedback(NamedTuple):
+    """What a reward is learned from."""
+
+    kind: str
+    source: str
+    size: int
+    """Of comparisons, or of examples."""
+    clip_steps: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +101,13 @@ class Record:
     data: DataSource | None = None
     expert: str | None = None
     """A run or file.py:name. Empty if it was given in a form that cannot be stored."""
+    model: Source | None = None
+    reward: Source | None = None
+    feedback: Feedback | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return self.model is not None
 
     @property
     def is_fit(self) -> bool:
@@ -98,7 +124,9 @@ class Record:
     def from_json(cls, stored: dict[str, Any]) -> "Record":
         stored = stored | {"spec": Spec.from_json(stored["spec"])}
         data: Any = DataSource(**stored["data"]) if stored.get("data") else None
-        return cls(**stored | {"data": data})
+        kinds = {"model": Source, "reward": Source, "feedback": Feedback}
+        sources: Any = {key: kind(*stored[key]) for key, kind in kinds.items() if stored.get(key)}
+        return cls(**stored | {"data": data} | sources)
 
 
 class RunFolder:
@@ -122,6 +150,8 @@ class RunFolder:
             RESULT,
             SAMPLE,
             FITTED,
+            TRAINED,
+            ANSWERS,
             MODEL,
             PICTURE,
             CHECKPOINT,

@@ -35,6 +35,8 @@ class JudgeState:
     eval_steps: int = 0
     survey_steps: int = 0
     """Those of them that were random play before training."""
+    errand_steps: int = 0
+    """And those that were played for a judge to see."""
     checked_at: int = 0
     best_at: int = 0
     best_returns: list[float] = field(default_factory=list)
@@ -201,10 +203,10 @@ class Judge:
         return min(ALLOWANCE * budget, seconds / self._step_seconds())
 
     def _steps_left(self, steps: int) -> float:
+        allowed = ALLOWANCE * steps - self.state.eval_steps + self.state.errand_steps
         if self.rules.deadline and not self.state.solved:
-            affordable = 0.8 * self.rules.deadline.left / self._step_seconds()
-            return min(affordable, ALLOWANCE * steps - self.state.eval_steps)
-        return ALLOWANCE * steps - self.state.eval_steps
+            return min(0.8 * self.rules.deadline.left / self._step_seconds(), allowed)
+        return allowed
 
     def _selection_allowance(self, budget: float) -> float:
         # Beside a compiled step of training, a step of evaluation is dear.

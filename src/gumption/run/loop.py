@@ -4,14 +4,15 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
 
 from gumption.core.errors import Diverged
 from gumption.core.records import Tree
-from gumption.run.collector import MAX_ITERATIONS, Collector
+from gumption.core.spec import Spec
+from gumption.run.collector import MAX_ITERATIONS
 from gumption.run.judge import Judge, JudgeState
 from gumption.run.shelf import Shelf
 from gumption.run.trees import Tensors, from_tensors, to_tensors
@@ -57,12 +58,47 @@ class LoopState:
     """These two give the pace, with compiling left out."""
 
 
+class Trainer(Protocol):
+    """What the loop needs of a collector. `Collector` describes each member."""
+
+    spec: Spec
+    seed: int
+    iteration: int
+    iterations: int
+    steps_per_iteration: int
+    whole: bool
+
+    @property
+    def steps(self) -> int: ...
+    @property
+    def history(self) -> int: ...
+    @property
+    def between_episodes(self) -> bool: ...
+    def start(self, policy: Tree = None) -> None: ...
+    def advance(self, until: int, seconds: float, pause_between_episodes: bool) -> None: ...
+    def policy(self) -> Tree: ...
+    def take_tally(self) -> dict[str, Any]: ...
+    def snapshot(self, shelf: Shelf) -> Tensors: ...
+    def restore(self, tensors: Tensors, shelf: Shelf) -> bool: ...
+
+
+class Errand(Protocol):
+    """Something that the agent needs from outside, between iterations."""
+
+    def due_at(self) -> float:
+        """An iteration."""
+
+    def serve(self) -> tuple[int, dict[str, float]]:
+        """Gives the environment steps that it took, and figures for the log."""
+
+
 class Loop:
     """Can be saved whenever it yields, and when an environment or a signal interrupts it."""
 
-    def __init__(self, collector: Collector, judge: Judge, shares_environment: bool) -> None:
+    def __init__(self, collector: Trainer, judge: Judge, shares_environment: bool) -> None:
         self.collector, self.judge = collector, judge
         self.state = LoopState()
+        self.errand: Errand | None = None
         self._shares_environment = shares_environment
         self._most_iterations, self._exact = collector.iterations, True
 
@@ -103,7 +139,8 @@ class Loop:
             )
             if last or judge.state.solved:
                 return
-            collector.advance(self._next_row(), SLICE_SECONDS, state.check_due)
+            until, waiting = self._run_errands(free)
+            collector.advance(until, SLICE_SECONDS, state.check_due or waiting)
             if compiled > compiling:
                 state.timed_steps += collector.steps - steps
                 state.timed_seconds += time.perf_counter() - began
@@ -126,6 +163,17 @@ class Loop:
         if self.judge.state.best_returns:
             self.judge.best = from_tensors("best", self.collector.policy(), tensors)
         return self._exact
+
+    def _run_errands(self, free: bool) -> tuple[int, bool]:
+        """Gives the iteration to advance to, and whether an errand waits for the environment."""
+        errand, now = self.errand, self.collector.iteration
+        while errand and free and errand.due_at() <= now:
+            steps, notes = errand.serve()
+            self.judge.state.eval_steps += steps
+            self.judge.state.errand_steps += steps
+            self.state.row |= notes
+        due = errand.due_at() if errand else math.inf
+        return int(min(self._next_row(), due if due > now else math.inf)), due <= now
 
     def _fit_to_time(self) -> None:
         """Make the budget what the time allows. Every schedule follows the budget."""

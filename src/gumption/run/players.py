@@ -25,9 +25,9 @@ class Player(Protocol):
 
 
 class TrainedPlayer:
-    def __init__(self, decider: Decider, weights: Tree, lanes: int) -> None:
+    def __init__(self, decider: Decider, weights: Tree, lanes: int, explore: bool = False) -> None:
         self.most_lanes = lanes
-        self._decide = decider.bind(weights)
+        self._decide = decider.bind(weights, explore)
         self._carry = self._blank = decider.initial_carry(lanes)
         self._dice = np.zeros((lanes, 2), np.uint32)
 

@@ -19,6 +19,7 @@ class Purpose(IntEnum):
     LEARN = 2
     ENVIRONMENT = 3
     FIRST_RESET = 4
+    FEEDBACK = 5
 
 
 def derive_key(seed: AnyArray, purpose: Purpose, count: AnyArray) -> Array:

@@ -20,6 +20,7 @@ class Result:
     improving: bool
     score: Score | None
     random_score: Score | None
+    """Of a language model, the score that it began with."""
     matches: list[list[Any]] = field(default_factory=list)
     """In self-play: two players, and the games that the first won, drew and lost."""
 

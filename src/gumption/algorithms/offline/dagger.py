@@ -14,6 +14,7 @@ from gumption.algorithms.replay_agent import ReplayState
 from gumption.core.records import Action, Advice, Clock, Metrics, Obs, Rollout, Tree
 from gumption.core.settings import Range, changed, setting
 from gumption.core.spec import Problem, Spec
+from gumption.memory.replay import RewardOf
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +56,12 @@ class DAgger(BC):
         return carry, action, Advice(action, follow)
 
     def learn(
-        self, state: ReplayState, rollout: Rollout, key: Array, clock: Clock
+        self,
+        state: ReplayState,
+        rollout: Rollout,
+        key: Array,
+        clock: Clock,
+        reward_of: RewardOf = None,
     ) -> tuple[ReplayState, Metrics]:
         labelled = rollout.steps._replace(action=rollout.steps.extras.action)
         return super().learn(state, rollout._replace(steps=labelled), key, clock)

@@ -10,7 +10,7 @@ from typing import Any, Self
 from jaxtyping import Array
 
 from gumption.core.protocols import Agent
-from gumption.core.records import Obs, Tree
+from gumption.core.records import Action, Clock, Obs, Tree
 from gumption.core.spec import Spec
 
 
@@ -59,3 +59,17 @@ class Wrapper(Agent):
             raise AttributeError(name)
         query = getattr(self.inner, name)
         return lambda policy, carry, obs: query(policy, carry[1], self.show(carry[0], obs))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forgetful(Wrapper):
+    """Changes only what is learned from, so a policy needs none of it."""
+
+    def own_carry(self, lanes: int) -> Tree:
+        return ()
+
+    def act(
+        self, policy: Tree, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
+    ) -> tuple[Tree, Action, Tree]:
+        inner_carry, action, extras = self.inner.act(policy, carry[1], obs, key, clock, explore)
+        return ((), inner_carry), action, extras

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from gumption.algorithms.replay_agent import ReplayAgent, ReplayState
-from gumption.algorithms.wrappers.base import Wrapper
+from gumption.algorithms.wrappers.base import Forgetful
 from gumption.core.protocols import RANDOM_ENGINE
-from gumption.core.records import Action, Clock, Metrics, Obs, Rollout, Tree
+from gumption.core.records import Clock, Metrics, Rollout, Tree
 from gumption.core.spec import Spec
 from gumption.memory.archive import Archive
 
@@ -23,15 +23,12 @@ class Demonstrated(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WithDemos(Wrapper):
+class WithDemos(Forgetful):
     inner: ReplayAgent
     rows: int = 0
 
     def holding(self, rows: int) -> "WithDemos":
         return replace(self, rows=rows)
-
-    def own_carry(self, lanes: int) -> Tree:
-        return ()
 
     def init(self, spec: Spec, key: Array) -> ReplayState:
         return self.inner.init(spec, key)._replace(demos=Archive.empty(spec, self.rows))
@@ -51,12 +48,6 @@ class WithDemos(Wrapper):
         updates = inner.demo_updates * inner.offline
         learner = jax.lax.fori_loop(0, updates, rehearse, state.learner)
         return state._replace(learner=learner, demos=demos)
-
-    def act(
-        self, policy: Tree, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
-    ) -> tuple[Tree, Action, Tree]:
-        inner_carry, action, extras = self.inner.act(policy, carry[1], obs, key, clock, explore)
-        return ((), inner_carry), action, extras
 
     def learn(
         self, state: ReplayState, rollout: Rollout, key: Array, clock: Clock

@@ -23,7 +23,9 @@ class Finding(NamedTuple):
 
 def diagnose(entry: Entry) -> list[Finding]:
     """With no reward to learn from, the rest are only its symptoms."""
-    checks = CHECKS[:1] if no_reward(entry) else CHECKS
+    checks = CHECKS[:1] if no_reward(entry) else TEXT_CHECKS if entry.record.is_text else CHECKS
+    if entry.record.feedback:  # the logged rewards are not those that it learned from
+        checks = [critic_explains_nothing, stuck_at_a_bound, got_worse, still_improving]
     return [finding for check in checks if (finding := check(entry))]
 
 
@@ -153,6 +155,25 @@ def still_improving(entry: Entry) -> Finding | None:
     return Finding("It was still improving", evidence, "Take it further with gumption resume.")
 
 
+def no_better_than_before(entry: Entry) -> Finding | None:
+    result = entry.result
+    if not (result and result.score and result.random_score and is_like_random(result)):
+        return None
+    return Finding(
+        "It is not clearly better than it was",
+        f"On held-out cases it scored {number(result.score.mean)}, and the starting model "
+        f"{number(result.random_score.mean)}.",
+        "Train for longer. If no answer earns a reward, begin with lm sft on a few good ones.",
+    )
+
+
+def replies_are_cut(entry: Entry) -> Finding | None:
+    if (share := entry.series("cut")[1][-FEWEST_ROWS:]).min(initial=1) < 0.5 or not share.size:
+        return None
+    evidence = f"At the end, {share.mean():.0%} of completions had not ended by their limit."
+    return Finding("Replies are cut", evidence, "Raise max_new_tokens, or reward short replies.")
+
+
 def _gained_since(entry: Entry, step: float) -> bool:
     steps, returns = entry.series("return")
     later = returns[steps >= step]
@@ -176,3 +197,4 @@ CHECKS: list[Callable[[Entry], Finding | None]] = [
     no_better_than_random,
     still_improving,
 ]
+TEXT_CHECKS = [replies_are_cut, got_worse, no_better_than_before, still_improving]

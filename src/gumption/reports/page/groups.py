@@ -133,6 +133,13 @@ def _choices(entry: Entry) -> dict[str, str]:
     chosen |= {"its log": record.data and f"{record.data.name} ({record.data.mark[:6]})"}
     chosen |= {"--holdout": record.data.holdout if record.data and record.is_fit else None}
     chosen |= {"--expert": record.expert and Path(record.expert).name}
+    chosen |= {
+        "--model": record.model and f"{Path(record.model.name).name} ({record.model.mark[:6]})"
+    }
+    learned = record.feedback
+    chosen |= {
+        "its reward": learned and f"{learned.kind} {Path(learned.source).name} ({learned.size})"
+    }
     chosen |= {"its code": record.algo_mark or None}
     chosen |= record.settings | {"history": shared.settings.get("history")}
     typed = {

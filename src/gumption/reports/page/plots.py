@@ -28,6 +28,9 @@ SIGNALS = {
     "entropy": "Entropy",
     "explained": "Share that the critic explains",
     "value": "Value",
+    "kl": "KL divergence",
+    "loss": "Loss",
+    "agreement": "New answers that the learned reward foresaw",
 }
 STYLE: Any = {
     "svg.fonttype": "none",
@@ -63,9 +66,7 @@ def learning(environment: Environment, against: str) -> bytes | None:
     if not _draw_curves(axes, environment, "return", against):
         return None
     axes.set(
-        xlabel={"steps": "Environment steps", "seconds": "Seconds, after starting and compiling"}[
-            against
-        ],
+        xlabel={"steps": "Steps", "seconds": "Seconds, after starting and compiling"}[against],
         title="Training return",
     )
     return _svg(figure)
@@ -95,7 +96,7 @@ def signals(environment: Environment) -> bytes | None:
     figure, panels = _figure(len(names), 3, 9.8, 2.2)
     for axes, name in zip(panels, names, strict=True):
         _draw_curves(axes, environment, name, "steps")
-        axes.set(title=SIGNALS[name], xlabel="Environment steps")
+        axes.set(title=SIGNALS[name], xlabel="Steps")
     return _svg(figure)
 
 

@@ -1,0 +1,60 @@
+"""The largest gap from `transformers` on a padded batch, before training and after saving."""
+
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+from harness import HERE, measure, peer_python, print_table
+from language import GPT2, SMOL
+
+import gumption
+from gumption.api.language.sources import find_model, trained_model
+from gumption.run.folder import RunFolder
+
+PEER = peer_python("trl"), HERE / "peers/transformers_logits.py"
+TEXTS = ["Hello", "The capital of France is Paris, and that of Spain is Madrid. " * 3, "1 + 1 = 2"]
+PAIRS = [{"prompt": f"Day {n}:", "chosen": " fine", "rejected": " wet"} for n in range(8)]
+BRIEFLY = {"steps": 3, "progress": False}
+
+
+def gap(home: Path, saved: object, run: object = None) -> float:
+    """Between the model as gumption holds it, and the folder as `transformers` reads it."""
+    if run is None:
+        start = find_model(str(saved))
+        net, head = start.loaded.net, None
+    else:
+        folder = RunFolder(str(run.path))
+        start, trained = trained_model(folder, folder.read_record(), "best")
+        net, head = trained.net, trained.learned.head
+    rows = [start.chat.prompt(text) for text in TEXTS]
+    lengths = np.array(list(map(len, rows)))
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    tokens = np.full(mask.shape, start.chat.ends[0])
+    tokens[mask] = np.concatenate(rows)
+    features = jax.jit(lambda net: net.read(tokens[:, None], lengths[:, None])[0][:, 0])(net)
+    ours = net.logits(features[mask]) if head is None else features[range(3), lengths - 1] @ head
+    np.savez(home / "batch.npz", tokens=tokens, mask=mask)
+    measure(*PEER, "read" if head is None else "score", saved, home / "batch.npz", home / "out.npy")
+    return float(np.abs(ours - np.load(home / "out.npy")).max())
+
+
+def main() -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Path(scratch)
+        measure(*PEER, "make", home)
+        for index, model in enumerate([SMOL, GPT2, home / "llama3", home / "qwen2"]):
+            out = home / str(index)
+            lora = gumption.lm.sft(model, PAIRS, out=out / "lora", **BRIEFLY)
+            full = gumption.lm.sft(model, PAIRS, out=out / "full", lora_rank=0, **BRIEFLY)
+            judge = gumption.lm.reward(lora, PAIRS, out=out / "judge", **BRIEFLY)
+            merged = gumption.export(lora, out / "merged").path
+            saved = [(model, None), (lora.model, lora), (merged, lora), (full.model, full)]
+            gaps = [gap(home, *each) for each in [*saved, (judge.model, judge)]]
+            rows.append([Path(model).name, *(f"{each:.0e}" for each in gaps)])
+    print_table(["model", "as published", "adapter", "merged", "all weights", "reward model"], rows)
+
+
+if __name__ == "__main__":
+    main()

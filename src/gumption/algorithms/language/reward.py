@@ -1,0 +1,38 @@
+"""A reward model (Christiano et al., 2017, arXiv:1706.03741; Stiennon et al., 2020).
+
+A head reads the last token's features and gives a score. The chance that one text is preferred
+to another is the sigmoid of their difference; the chance of a thumb up, that of the score itself.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from gumption.core.settings import NON_NEGATIVE, setting
+from gumption.language.method import FromExamples, Model
+from gumption.language.texts import Texts
+from gumption.ops.preferences import agreement, preference_loss
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextReward(FromExamples):
+    """A reward model: learns to score texts as people would."""
+
+    command: ClassVar[str] = "reward"
+    accepts: ClassVar[str] = "chosen and rejected pairs, or thumbs"
+    measure: ClassVar[str] = "accuracy"
+
+    centring: float = setting(0.01, "Keeps a pair's scores around 0.", NON_NEGATIVE)
+
+    def new_head(self, width: int, earlier: Array | None) -> Array:
+        return jnp.zeros(width) if earlier is None else earlier
+
+    def grade(self, model: Model, texts: Texts) -> tuple[Array, Array]:
+        scores = texts.at_the_end(texts.read_by(model.net)[0]) @ model.learned.head
+        if scores.shape[1] == 1:
+            lead, up = scores[:, 0], texts.reward[:, 0] == 1
+            return preference_loss(lead, up), agreement(lead, up)
+        lead, drift = scores[:, 0] - scores[:, 1], scores.sum(1) ** 2
+        return preference_loss(lead, 1.0) + self.centring * drift, agreement(lead, 1.0)

@@ -1,0 +1,30 @@
+"""Supervised fine-tuning (as in Ouyang et al., 2022, arXiv:2203.02155).
+
+Behaviour cloning for text: raise the probability of each token that the assistant wrote.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from gumption.language.method import FromExamples, Model
+from gumption.language.texts import Texts
+
+
+@dataclass(frozen=True, kw_only=True)
+class SFT(FromExamples):
+    """Supervised fine-tuning: imitates texts or conversations."""
+
+    command: ClassVar[str] = "sft"
+    accepts: ClassVar[str] = "texts, completions or conversations"
+    measure: ClassVar[str] = "log-probability per token"
+
+    def weight(self, texts: Texts) -> Array:
+        """Every token counts alike, however long its text."""
+        return texts.learned.sum((1, 2))
+
+    def grade(self, model: Model, texts: Texts) -> tuple[Array, Array]:
+        per_token = texts.log_probs(model.net).sum((1, 2)) / jnp.maximum(self.weight(texts), 1)
+        return -per_token, per_token

@@ -1,0 +1,130 @@
+"""Finds a model, a reward and a method from what the user calls them."""
+
+import inspect
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from gumption.algorithms.language import METHODS
+from gumption.core.errors import InputError
+from gumption.core.references import code_mark, load_from_file, reference_to, split_file_reference
+from gumption.language.hub import Place
+from gumption.language.method import Learned, Method, Model
+from gumption.language.pretrained import Pretrained
+from gumption.language.rewards import FunctionReward, ModelReward, Reward
+from gumption.run.collector import machine_memory, on_device
+from gumption.run.folder import RECORD, TRAINED, Record, RunFolder, Source
+from gumption.run.randomness import Purpose, derive_key
+from gumption.run.trees import from_tensors
+
+ModelLike = str | os.PathLike[str]
+
+
+def run_at(model: ModelLike) -> RunFolder | None:
+    folder = RunFolder(model)
+    if not (folder.path / RECORD).is_file():
+        return None
+    if not folder.read_record().is_text:
+        raise InputError(f"{folder.path} holds no language model. Give a run of `gumption lm`.")
+    return folder
+
+
+def find_model(model: ModelLike) -> Pretrained:
+    """A name on the hub, a folder, or a run."""
+    if (folder := run_at(model)) and not (model := folder.path / TRAINED).is_dir():
+        raise InputError(f"{folder.path} has not finished. Go on with `gumption resume`.")
+    return Pretrained.at(Place(os.fspath(model)))
+
+
+def require_writer(model: Pretrained) -> None:
+    if model.is_reward_model:
+        raise InputError(
+            f"{model.place.name} is a reward model, so it cannot write. Give it as --reward."
+        )
+
+
+def source_of(model: Pretrained) -> Source:
+    return Source(*model.place, model.loaded.mark)
+
+
+def stored_model(source: Source, given: ModelLike | None) -> Pretrained:
+    again = "Give it with --model."
+    try:
+        model = find_model(given) if given else Pretrained.at(Place(source.name, source.revision))
+    except InputError as error:
+        raise InputError(
+            f"{error} If this run's starting model has moved: {again.lower()}"
+        ) from None
+    require_memory(model.bytes, model)
+    if model.loaded.mark != source.mark:
+        raise InputError(f"{model.place.name} is not the model that this run began with. {again}")
+    return model
+
+
+def trained_model(
+    folder: RunFolder, record: Record, which: str, model: ModelLike | None = None
+) -> tuple[Pretrained, Model]:
+    """It needs no method's code: any but a reward model's head is dropped."""
+    assert record.model is not None
+    tensors, start = folder.read_policy(which)[0], stored_model(record.model, model)
+    start.take_template_from(folder.path / TRAINED)
+    kind = METHODS["lm-reward" if record.backend == "lm-reward" else "lm-sft"]
+    method, net = kind(lora_rank=record.settings["lora_rank"]), start.loaded.net
+    template: Learned = jax.eval_shape(method.init, net, None, derive_key(0, Purpose.INIT, 0))
+    return start, Model(net, on_device(from_tensors("policy", template, tensors)))
+
+
+def find_reward(reward: Any) -> tuple[Reward, str, Source]:
+    """Also its name, and how to find it again."""
+    found = reward
+    if isinstance(reward, str) and (file := split_file_reference(reward)):
+        found, reference, name = load_from_file(*file), f"{file[0]}:{file[1]}", file[1]
+    elif isinstance(reward, str | os.PathLike):
+        if not (model := find_model(reward)).is_reward_model:
+            raise InputError(
+                f"{os.fspath(reward)} is not a reward model. Give a run of `gumption lm reward`, "
+                "or a function as file.py:name."
+            )
+        require_memory(model.bytes, model)
+        return ModelReward(model), Path(reward).name, source_of(model)
+    else:
+        reference, name = reference_to(reward) or "", getattr(reward, "__name__", "the reward")
+    return FunctionReward(found, name), name, Source(reference, None, code_mark(found))
+
+
+def find_method(command: str, algo: Any) -> tuple[str, type[Method]]:
+    usual = METHODS[name := f"lm-{command}"]
+    if algo in (None, name, command, usual):
+        return name, usual
+    file = split_file_reference(algo) if isinstance(algo, str) else None
+    found = load_from_file(*file) if file else algo
+    if not (inspect.isclass(found) and issubclass(found, Method) and found.command == command):
+        raise InputError(
+            f"--algo must be your own version of {usual.__name__}, as file.py:Name, not {algo!r}."
+        )
+    return reference_to(found) or found.__name__, found
+
+
+def training_bytes(method: Method, model: Pretrained, longest: int) -> int:
+    design, members = model.design, getattr(method, "group_size", 2)
+    adapter = 4 * method.lora_rank * design.layers * sum(map(sum, design.projections.values()))
+    # Old and new weights and moments, gradients, and the copies that a checkpoint makes.
+    learned = 14 * (adapter or model.bytes)
+    remembered = (
+        8 * design.layers * members * longest * (design.width + design.key_heads * design.head_size)
+    )
+    return model.bytes + learned + remembered + 2 * design.layer_bytes(members * longest, longest)
+
+
+def require_memory(needed: int, model: Pretrained, remedy: str = "") -> None:
+    """With room for JAX itself, and for the largest matrix while it is loaded."""
+    needed += (3 << 29) + model.bytes // 3
+    device = jax.local_devices()[0].memory_stats() or {}
+    if needed > (memory := min(machine_memory(), device.get("bytes_limit", needed))):
+        raise InputError(
+            f"{model.base.name} is too large: with {model.bytes / 4e6:,.0f} million weights this "
+            f"needs about {needed / 1e9:,.1f} GB of memory, and there are {memory / 1e9:,.1f} GB. "
+            f"Use a smaller model{remedy}."
+        )

@@ -1,0 +1,249 @@
+"""`lm sft`, `reward`, `dpo`, `grpo` and `ppo`, and the resuming of them."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from gymnasium import spaces
+
+from gumption.api import options
+from gumption.api.algorithms import read_config
+from gumption.api.environments import source_inside
+from gumption.api.language.courses import Materials, Prepared, prepared
+from gumption.api.language.sources import (
+    ModelLike,
+    find_method,
+    find_model,
+    require_memory,
+    require_writer,
+    source_of,
+    stored_model,
+    training_bytes,
+)
+from gumption.api.planning import Request, bare_record
+from gumption.api.running import Ended, Wishes, begin, carry_on
+from gumption.api.wiring import Lesson, Means, OnReport
+from gumption.core.errors import InputError
+from gumption.core.references import split_file_reference
+from gumption.core.settings import read_settings
+from gumption.core.signals import deferred_signals
+from gumption.core.spaces import Space
+from gumption.core.spec import Spec
+from gumption.language.courses import FromFile
+from gumption.language.method import FromExamples, FromRewards, Method
+from gumption.language.pretrained import Pretrained
+from gumption.reports.language import closing_of_text
+from gumption.reports.tensorboard import require_tensorboard
+from gumption.run.compilation import configure_jax
+from gumption.run.folder import TRAINED, Record, RunFolder
+from gumption.run.result import Result
+from gumption.run.seeds import Template
+
+USUAL_UPDATES, FEWEST_UPDATES = 100, 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextRun(Result):
+    """A finished run. It can stand wherever its folder's path can, and prints as its summary."""
+
+    path: Path
+    seconds: float
+    exact: bool | None
+    resumed_from: int | None
+    measure: str
+    last_row: dict[str, Any] = field(repr=False)
+    record: Record = field(repr=False)
+
+    @classmethod
+    def of(cls, ended: Ended, method: Method, means: Means) -> "TextRun":
+        return cls(
+            **vars(ended.result),
+            path=ended.folder.path,
+            seconds=perf_counter() - means.began,
+            exact=ended.exact,
+            resumed_from=ended.resumed_from,
+            measure=method.measure,
+            last_row=[{}, *ended.folder.read_log()][-1],
+            record=ended.record,
+        )
+
+    @property
+    def model(self) -> Path:
+        """The folder that `transformers` loads."""
+        return self.path / TRAINED
+
+    @property
+    def return_mean(self) -> float | None:
+        """Of its `measure`, on held-out cases."""
+        return self.score.mean if self.score else None
+
+    def to_json(self) -> dict[str, Any]:
+        data = {"run": str(self.path), "model": str(self.model), "algo": self.record.algo}
+        counts = {
+            key: getattr(self, key) for key in ("steps", "updates", "eval_steps", "policy_steps")
+        }
+        resumed = {"exact": self.exact, "resumed_from": self.resumed_from}
+        return (
+            data
+            | counts
+            | (resumed if self.exact is not None else {})
+            | {
+                "seconds": round(self.seconds, 2),
+                "measure": self.measure,
+                "return_mean": self.return_mean,
+                "return_interval": self.score and self.score.interval,
+                "episodes": len(self.score.returns) if self.score else 0,
+                "return_before": self.random_score and self.random_score.mean,
+                "kl": self.last_row.get("kl"),
+            }
+        )
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return closing_of_text(
+            self.record, self.path, self, self.measure, self.last_row, self.seconds
+        )
+
+
+def post_train(
+    command: str,
+    model: ModelLike,
+    data: Any = None,
+    reward: Any = None,
+    *,
+    env: Any = None,
+    env_args: Mapping[str, Any] | None = None,
+    algo: Any = None,
+    steps: float | str | None = None,
+    time: float | None = None,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    eval_episodes: int | None = None,
+    checkpoint_every: float | None = None,
+    tensorboard: bool = False,
+    progress: bool = True,
+    on_report: OnReport | None = None,
+    **settings: Any,
+) -> TextRun:
+    means, (name, kind) = Means.read(0, None, progress, on_report), find_method(command, algo)
+    settings = read_settings(kind, name, read_config(config) | settings)
+    method = _whole_groups(kind(**kind.defaults(settings) | settings), settings)
+    usual_gap = 60 if method.lora_rank else 600  # a checkpoint of every weight takes a while
+    request = Request(
+        steps=options.steps(steps),
+        time=options.time(time),
+        seed=options.seed(seed),
+        eval_episodes=options.eval_episodes(eval_episodes),
+        checkpoint_every=options.checkpoint_every(
+            usual_gap if checkpoint_every is None else checkpoint_every
+        ),
+    )
+    given, folder = (
+        Materials(data, reward, env, env_args or {}),
+        None if out is None else RunFolder(out),
+    )
+    given.require_enough(method)
+    if tensorboard:
+        require_tensorboard()
+    if folder:
+        folder.require_unused()
+    configure_jax()
+    with deferred_signals():
+        start = find_model(model)
+        if command != "reward":
+            require_writer(start)
+        with prepared(given, method, start, request.eval_episodes, request.seed) as ready:
+            _require_room(method, start, ready)
+            notes = list(ready.notes)
+            if request.steps is None and request.time is None:
+                request = replace(request, steps=_usual_steps(method, ready))
+                notes.append("No budget was given; --steps or --time sets one.")
+            tokens: Any = spaces.Discrete(start.design.vocabulary)
+            spec = Spec(Space.of("observation", tokens), Space.of("action", tokens))
+            agent: Any = method
+            record = bare_record(request, "", spec, f"lm-{command}", name, agent)
+            record = replace(record, **ready.facts, model=source_of(start), tensorboard=tensorboard)
+            means = replace(means, lesson=Lesson(language=(start, ready.course)))
+            ended = begin(Template(record, 0), agent, None, folder, means, reasons=notes)
+    return TextRun.of(ended, method, means)
+
+
+def resume_text(
+    folder: RunFolder,
+    wishes: Wishes,
+    means: Means,
+    given: Materials,
+    algo: Any,
+    model: ModelLike | None,
+) -> TextRun:
+    configure_jax()
+    with deferred_signals(), folder.locked():
+        record = folder.read_record()
+        assert record.model is not None
+        if record.own_algo and algo is None:
+            raise InputError(f"This run used your own method. Give it again: --algo {record.algo}")
+        name, kind = find_method(record.backend.removeprefix("lm-"), algo)
+        method: Any = kind(**read_settings(kind, name, record.settings))
+        start, given = stored_model(record.model, model), _completed(given, record, folder.path)
+        with prepared(given, method, start, record.eval_episodes, record.seed) as ready:
+            if record.data and ready.facts.get("data", record).mark != record.data.mark:
+                raise InputError(
+                    "That is not the data that this run began with. Give it with --data."
+                )
+            _require_room(method, start, ready)
+            means = replace(means, lesson=Lesson(language=(start, ready.course)))
+            ended = carry_on(folder, method, None, wishes, means)
+    return TextRun.of(ended, method, means)
+
+
+def _completed(given: Materials, record: Record, folder: Path) -> Materials:
+    """With what the record names, except for code that is inside the run's own folder."""
+    stored = {"env": record.env_reference or ""}
+    if record.data:
+        stored = {"data": record.data.reference or ""}
+        stored |= {"reward": record.reward.name} if record.reward else {}
+    for option, place in stored.items():
+        if getattr(given, option) is None:
+            is_code = bool(split_file_reference(place))
+            if not place or (is_code and source_inside(place, folder)):
+                raise InputError(
+                    f"Give this run's {option} again: --{option}, or {option}=... in Python."
+                )
+            given = replace(given, **{option: place})  # type: ignore[arg-type]
+    return replace(given, env_args=record.env_args | dict(given.env_args))
+
+
+def _whole_groups(method: Method, given: Mapping[str, Any]) -> Method:
+    if not isinstance(method, FromRewards) or not method.batch_size % method.group_size:
+        return method
+    if {"batch_size", "group_size"} <= given.keys():
+        raise InputError("batch_size counts completions, so it must be a multiple of group_size.")
+    if "group_size" in given:
+        return replace(
+            method, batch_size=-(-method.batch_size // method.group_size) * method.group_size
+        )
+    size = math.gcd(method.batch_size, method.group_size)
+    return replace(
+        method,
+        group_size=size if size > 1 else max(2, method.batch_size),
+        batch_size=max(2, method.batch_size),
+    )
+
+
+def _require_room(method: Method, model: Pretrained, ready: Prepared) -> None:
+    remedy = ", or shorter texts" if method.lora_rank else ", or LoRA"
+    needed = training_bytes(method, model, ready.course.longest) + ready.other_bytes
+    require_memory(needed, model, remedy)
+
+
+def _usual_steps(method: Method, ready: Prepared) -> int:
+    if isinstance(method, FromExamples) and isinstance(ready.course, FromFile):
+        return max(FEWEST_UPDATES, method.passes * len(ready.course.rows) // method.batch_size)
+    return USUAL_UPDATES * method.batch_size

@@ -1,0 +1,55 @@
+"""Builds the loop of a language model's run, and writes the model that it ends with."""
+
+from typing import Any
+
+from gumption.api.wiring import Wiring
+from gumption.core.errors import Stopped
+from gumption.core.records import Tree
+from gumption.language.method import FromRewards, Learned
+from gumption.language.pretrained import Pretrained
+from gumption.language.saving import save_adapter, save_model
+from gumption.nets.transformer import merged
+from gumption.run.collector import MAX_ITERATIONS
+from gumption.run.examiner import Examiner
+from gumption.run.folder import TRAINED, Record, RunFolder
+from gumption.run.judge import JudgeRules
+from gumption.run.loop import Loop
+from gumption.run.result import Result
+from gumption.run.text_collector import TextCollector
+
+
+class TextWiring(Wiring):
+    agent: Any
+
+    def start(self, policy: Tree = None) -> None:
+        self.loop.collector.start()
+
+    def build_loop(self) -> Loop:
+        record, method, (model, course) = self.record, self.agent, self.means.lesson.language
+        each = method.batch_size if isinstance(method, FromRewards) else 1
+        iterations = min(MAX_ITERATIONS, -(-(record.steps or each * MAX_ITERATIONS) // each))
+        collector = TextCollector(method, model, course, record.spec, record.seed, iterations)
+        rules = JudgeRules(seed=record.seed, limit=model.design.context, deadline=self.deadline)
+        return Loop(collector, Examiner(collector, rules), shares_environment=False)
+
+    def run_to_end(self, folder: RunFolder) -> Result:
+        try:
+            return super().run_to_end(folder)
+        except Stopped:
+            self.deliver(folder)
+            raise
+
+    def deliver(self, folder: RunFolder) -> None:
+        learned = self.loop.judge.best or self.loop.policy()
+        write_trained(folder.path / TRAINED, self.means.lesson.language[0], learned, self.record)
+
+
+def write_trained(
+    path: Any, start: Pretrained, learned: Learned, record: Record, merge: bool = False
+) -> None:
+    head = learned.head if record.backend == "lm-reward" else None
+    if learned.adapter and not merge:
+        save_adapter(path, start, learned.adapter, head)
+    else:
+        weights = learned.weights or merged(start.loaded.net.weights, learned.adapter)
+        save_model(path, start, weights, head)

@@ -1,0 +1,205 @@
+"""Reads JSON Lines of texts, conversations, preferences and thumbs, in the shapes that TRL uses."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from gumption.core.errors import InputError
+
+Messages: TypeAlias = list[dict[str, Any]]
+Text: TypeAlias = str | Messages
+
+LARGEST_FILE_BYTES, LONGEST_TEXT, MOST_MESSAGES = 2 << 30, 2_000_000, 1000
+KEYS = ("text", "messages", "prompt", "completion", "chosen", "rejected", "label", "tools")
+ROLES = ("system", "user", "assistant", "tool", "developer", "ipython")
+THUMBS = dict.fromkeys(("true", "1", "1.0", "up"), True)
+THUMBS |= dict.fromkeys(("false", "0", "0.0", "-1", "down"), False)
+
+
+class Example(NamedTuple):
+    """Its prompt and completions are all plain, or all conversations."""
+
+    line: int
+    prompt: Text
+    completions: tuple[Text, ...]
+    """None, one, or the chosen and then the rejected."""
+    label: bool | None
+    tools: Any
+    columns: dict[str, Any]
+    """All else on its line."""
+
+
+class Dialogues(NamedTuple):
+    name: str
+    examples: list[Example]
+    mark: str
+
+    def fault(self, line: int, cause: object) -> InputError:
+        return InputError(f"{self.name}, line {line:,}: {str(cause).rstrip('.')}.")
+
+
+def read_dialogues(data: str | os.PathLike[str] | Iterable[Any]) -> Dialogues:
+    """From a file or, in Python, from its rows. A bare string there is a prompt."""
+    is_file = isinstance(data, str | os.PathLike)
+    found = Dialogues(Path(data).name if isinstance(data, str | os.PathLike) else "data", [], "")
+    if isinstance(data, str | os.PathLike):
+        rows = _rows_in(Path(data).expanduser(), found)
+    else:
+        rows = enumerate(data, 1)
+    mark = hashlib.sha256()
+    for line, row in rows:
+        try:
+            example = _example(
+                line, {"prompt": row} if isinstance(row, str) and not is_file else row
+            )
+            mark.update(json.dumps(example[1:], ensure_ascii=False, default=repr).encode())
+        except (ValueError, RecursionError) as error:
+            raise found.fault(line, error) from None
+        found.examples.append(example)
+    if not found.examples:
+        raise InputError(f'{found.name} is empty. Write lines such as {{"prompt": "..."}}.')
+    return found._replace(mark=mark.hexdigest()[:16])
+
+
+def read_messages(value: Any, key: str) -> Messages:
+    if not isinstance(value, list | tuple) or len(value) > MOST_MESSAGES:
+        raise ValueError(
+            f'"{key}" must be a list of up to {MOST_MESSAGES:,} messages, not {value!r:.60}'
+        )
+    messages = []
+    for given in value:
+        message = _by_known_keys(given, ("role", "content")) if isinstance(given, Mapping) else {}
+        role, content = str(message.get("role")).strip().lower(), message.get("content")
+        content = "" if content is None and message.get("tool_calls") else content
+        if role not in ROLES or not isinstance(content, str):
+            raise ValueError(
+                f'each message in "{key}" needs a "role" (system, user, assistant or tool) and a '
+                f'"content" that is text, unlike {given!r:.80}'
+            )
+        messages.append(message | {"role": role, "content": content})
+    _require_short(sum(len(each["content"]) for each in messages), key)
+    return messages
+
+
+def _rows_in(path: Path, found: Dialogues) -> Iterator[tuple[int, Any]]:
+    try:
+        if path.stat().st_size > LARGEST_FILE_BYTES or not path.is_file():
+            raise InputError(f"{path} is not a file of at most 2 GB, which is the limit.")
+        content = path.read_bytes()
+        text = content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise found.fault(line, "this is not UTF-8. Save the file as JSON Lines in UTF-8") from None
+    for number, line_text in enumerate(re.split(r"\r\n?|\n", text), 1):
+        if not (line_text := line_text.strip()):
+            continue
+        try:
+            yield number, json.loads(line_text, object_pairs_hook=_without_repeats)
+        except json.JSONDecodeError as error:
+            cause = f"this is not valid JSON ({error.msg}, column {error.colno})"
+            raise found.fault(number, f"{cause}. Write one whole object on each line") from None
+        except (ValueError, RecursionError) as error:
+            raise found.fault(number, error) from None
+
+
+def _example(line: int, given: Any) -> Example:
+    if not isinstance(given, Mapping):
+        raise ValueError(f"each line must be one object, not {given!r:.60}")
+    columns = _by_known_keys(given, KEYS)
+    row = {key: value for key in KEYS if (value := columns.pop(key, None)) is not None}
+    texts = {key: _text(row[key], key) for key in KEYS[:6] if key in row}
+    if ("chosen" in texts) != ("rejected" in texts):
+        raise ValueError('"chosen" and "rejected" go together, and one is missing')
+    prompt = texts.get("prompt")
+    if "chosen" in texts:
+        prompt, completions = _pair(prompt, texts["chosen"], texts["rejected"])
+    elif "completion" in texts:
+        completions = (texts["completion"],)
+        prompt = texts["completion"][:0] if prompt is None else prompt
+    elif "messages" in texts or (prompt is None and "text" in texts):
+        whole = texts["messages"] if "messages" in texts else texts["text"]
+        prompt, completions = whole[:0], (whole,)
+    elif prompt is None:
+        raise ValueError(
+            f'it has none of "prompt", "messages", "text" and "chosen", only {[*given]!r:.100}'
+        )
+    else:
+        completions = ()
+        columns |= {key: row[key] for key in ("text", "label") if key in row}
+    if not all(isinstance(each, str) for each in (prompt, *completions)):
+        prompt = _as_messages(prompt, "user")
+        completions = tuple(_as_messages(each, "assistant") for each in completions)
+    label = THUMBS.get(str(row.get("label")).strip().lower())
+    if "label" in row and len(completions) == 1 and label is None:
+        raise ValueError(f'"label" must be true or false, not {row["label"]!r:.40}')
+    if (
+        "label" in {str(key).strip().lower() for key in given} - row.keys()
+        and len(completions) == 1
+    ):
+        raise ValueError('"label" must be true or false, not null')
+    return Example(
+        line,
+        prompt,
+        completions,
+        label if len(completions) == 1 else None,
+        row.get("tools"),
+        columns,
+    )
+
+
+def _pair(prompt: Text | None, chosen: Any, rejected: Any) -> tuple[Text, tuple[Text, ...]]:
+    """Where both hold the prompt, it is what they begin with."""
+    if isinstance(chosen, str) != isinstance(rejected, str):
+        raise ValueError('"chosen" and "rejected" must both be texts, or both be lists of messages')
+    whole = not isinstance(chosen, str) and chosen and chosen[0]["role"] != "assistant"
+    if prompt is not None and not whole:
+        return prompt, (chosen, rejected)
+    shortest = max(0, min(len(chosen), len(rejected)) - 1)
+    shared = next((at for at in range(shortest) if chosen[at] != rejected[at]), shortest)
+    lead = chosen[:shared]
+    if isinstance(prompt, list) and prompt != chosen[: len(prompt)]:
+        lead = prompt + lead
+    return lead, (chosen[shared:], rejected[shared:])
+
+
+def _text(value: Any, key: str) -> Text:
+    if isinstance(value, str) and key != "messages":
+        _require_short(len(value), key)
+        return value
+    if key != "messages" and not isinstance(value, list | tuple):
+        raise ValueError(f'"{key}" must be a text or a list of messages, not {value!r:.60}')
+    return read_messages(value, key)
+
+
+def _as_messages(text: Text, role: str) -> Messages:
+    return (
+        [{"role": role, "content": text}] * bool(text or role != "user")
+        if isinstance(text, str)
+        else text
+    )
+
+
+def _by_known_keys(given: Mapping[Any, Any], known: Iterable[str]) -> dict[str, Any]:
+    """Letter case does not matter in those."""
+    tidy = {key: str(key).strip().lower() for key in given}
+    return _without_repeats([(tidy[k] if tidy[k] in known else k, v) for k, v in given.items()])
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key {key!r:.40} appears twice")
+        found[key] = value
+    return found
+
+
+def _require_short(characters: int, key: str) -> None:
+    if characters > LONGEST_TEXT:
+        raise ValueError(f'"{key}" is too long: the limit is {LONGEST_TEXT:,} characters')

@@ -1,0 +1,178 @@
+"""Between text and tokens, with a model's own tokenizer and chat template."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from gumption.core.errors import InputError
+from gumption.data.dialogues import Messages, Text
+from gumption.language import hub
+from gumption.language.texts import Passage
+from gumption.nets.transformer import Design
+
+PLAIN_TEMPLATE = (
+    "{% for message in messages %}{{ message.role | capitalize }}: {{ message.content }}"
+    "{{ eos_token if message.role == 'assistant' else '' }}{{ '\\n' }}{% endfor %}"
+    "{{ 'Assistant:' if add_generation_prompt else '' }}"
+)
+STAND_IN = "5e0c7a1dreply"
+
+
+class Chat:
+    def __init__(self, folder: Path, base: Path, config: dict[str, Any], design: Design) -> None:
+        self.tokenizer = _read_tokenizer(folder, config)
+        self._vocabulary = design.vocabulary
+        self.has_template = self.tokenizer.chat_template not in (None, PLAIN_TEMPLATE)
+        homes = (home / hub.GENERATION for home in (folder, base))
+        self._generation = next((hub.read_json(path) for path in homes if path.is_file()), {})
+        named = [self.tokenizer.eos_token_id]
+        for source in (self._generation, config):
+            ends = source.get("eos_token_id")
+            named += ends if isinstance(ends, list) else [ends]
+        named += [self._end_of_turn()] if self.has_template else []
+        self.ends: tuple[int, ...] = tuple(
+            dict.fromkeys(x for x in named if x in range(design.vocabulary))
+        )
+        if not self.ends:
+            raise InputError(f"The model in {folder} names no end token. Set its eos_token.")
+
+    def prompt(self, prompt: Text, tools: Any = None) -> list[int]:
+        if isinstance(prompt, str):
+            start = self.tokenizer.bos_token_id
+            tokens = self._known(self.tokenizer.encode(prompt)) or [start] * (start is not None)
+        else:
+            tokens = self._bare(self._render(prompt, tools, ask=True))
+        if not tokens:
+            raise InputError("the prompt is empty, and this model has no start token")
+        return tokens
+
+    def passage(self, prompt: Text, completion: Text, tools: Any = None) -> Passage:
+        """Only the completion is learned and, of a conversation, only what the assistant says."""
+        if isinstance(prompt, str):
+            assert isinstance(completion, str)
+            text = prompt + completion
+            spans = [(len(prompt), len(text))]
+        else:
+            assert not isinstance(completion, str)
+            text, spans = self._turns(prompt + completion, len(prompt), tools)
+        plain = isinstance(prompt, str)
+        encoded = self.tokenizer(text, add_special_tokens=plain, return_offsets_mapping=True)
+        tokens = np.array(self._known(encoded["input_ids"]), np.int32)
+        starts, stops = np.reshape(encoded["offset_mapping"], (-1, 2)).T
+        learned = np.zeros(len(tokens), bool)
+        for start, stop in spans:
+            (inside,) = ((stops > start) & (starts < stop) & (start < stop)).nonzero()
+            closing = inside[np.isin(tokens[inside], self.ends)]
+            learned[inside[inside <= closing[-1]] if closing.size and not plain else inside] = True
+        if plain and not (len(tokens) and tokens[-1] in self.ends):
+            tokens, learned = np.append(tokens, np.int32(self.ends[0])), np.append(learned, False)
+        if plain:
+            learned[-1] = True
+        learned[0] = False  # nothing predicts it
+        if not learned.any():
+            raise InputError("there is nothing in it to learn")
+        return Passage(tokens, learned)
+
+    def bridge(self, messages: Messages, following: Messages, last: int) -> list[int]:
+        """What comes between the `last` token of a reply to `messages` and the next reply."""
+        reply = {"role": "assistant", "content": STAND_IN}
+        text = self._render([*messages, reply, *following], None, ask=True)
+        tokens = self._bare(text.partition(STAND_IN)[2])
+        return tokens[1:] if tokens[:1] == [last] and last in self.ends else tokens
+
+    def reply(self, before: Sequence[int], tokens: Sequence[int], as_message: bool) -> str:
+        """Read after what came before, since some tokenizers drop a leading space."""
+        written = list(tokens[:-1] if tokens[-1] in self.ends else tokens)
+        if as_message:
+            text = self._decode(written)
+            return text if self.has_template else text.removeprefix(" ")
+        lead, whole = self._decode(before[-4:]), self._decode([*before[-4:], *written])
+        return whole.removeprefix(lead) if whole.startswith(lead) else self._decode(written)
+
+    def save(self, folder: Path) -> None:
+        self.tokenizer.save_pretrained(folder)
+        generation = {k: v for k, v in self._generation.items() if not k.startswith("_")}
+        generation["eos_token_id"] = list(self.ends)
+        (folder / hub.GENERATION).write_text(json.dumps(generation, indent=2) + "\n", "utf-8")
+
+    def _turns(
+        self, messages: Messages, first: int, tools: Any
+    ) -> tuple[str, list[tuple[int, int]]]:
+        text, spans = self._render(messages, tools, ask=False), []
+        for index in range(max(first, 1), len(messages)):
+            if messages[index]["role"] == "assistant":
+                before = self._render(messages[:index], tools, ask=True)
+                after = self._render(messages[: index + 1], tools, ask=False)
+                if not (after.startswith(before) and text.startswith(after)):
+                    raise InputError(
+                        "this model's chat template rewrites earlier turns, so the assistant's "
+                        "tokens cannot be told apart. Give plain prompts and completions"
+                    )
+                spans.append((len(before), len(after)))
+        return text, spans
+
+    def _render(self, messages: Messages, tools: Any, ask: bool) -> str:
+        # Set only when it is needed, so that it is saved only with a model that has learned it.
+        template = self.tokenizer.chat_template = self.tokenizer.chat_template or PLAIN_TEMPLATE
+        calls = any(each.get("tool_calls") for each in messages)
+        for key, is_used in (("tools", tools), ("tool_calls", calls)):
+            if is_used and key not in str(template):
+                raise InputError(f"this model's chat template would leave out its {key}")
+        try:
+            return self.tokenizer.apply_chat_template(
+                messages, tools=tools, add_generation_prompt=ask, tokenize=False
+            )
+        except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
+            raise InputError(f"the model's chat template refused it: {error}") from None
+
+    def _end_of_turn(self) -> int | None:
+        question = [{"role": "user", "content": "?"}]
+        try:
+            tokens = self.bridge(question, question, -1)
+        except InputError:
+            return None
+        added = self.tokenizer.added_tokens_decoder
+        return next((each for each in tokens[:1] if each in added and added[each].special), None)
+
+    def _bare(self, text: str) -> list[int]:
+        return self._known(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def _known(self, tokens: list[int]) -> list[int]:
+        if (highest := max(tokens, default=0)) >= self._vocabulary:
+            word = self.tokenizer.convert_ids_to_tokens(highest)
+            raise InputError(f"the tokenizer has the token {word!r:.40}, which the model lacks")
+        return tokens
+
+    def _decode(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode(
+            list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
+
+
+def _read_tokenizer(folder: Path, config: dict[str, Any]) -> Any:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # or it misses PyTorch aloud
+    import transformers
+
+    settings = folder / "tokenizer_config.json"
+    if settings.is_file() and hub.read_json(settings).get("auto_map"):
+        raise InputError(
+            f"The tokenizer in {folder} comes with code of its own (auto_map), which is never run."
+        )
+    if not any(
+        (folder / name).is_file() for name in ("tokenizer.json", "vocab.json", "tokenizer.model")
+    ):
+        raise InputError(f"{folder} has no tokenizer.json. Save the model's tokenizer there too.")
+    try:
+        return transformers.AutoTokenizer.from_pretrained(
+            folder,
+            config=transformers.AutoConfig.for_model(config["model_type"]),
+            trust_remote_code=False,
+            local_files_only=True,
+        )
+    except Exception as error:  # the tokenizers library raises no narrower kind
+        raise InputError(f"Cannot read the tokenizer in {folder}: {error!s:.300}") from None

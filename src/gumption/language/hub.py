@@ -1,0 +1,79 @@
+"""Finds a model's files, in a folder or on the Hugging Face hub. Only data is ever fetched."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gumption.core.errors import InputError
+
+CONFIG, ADAPTER_CONFIG, GENERATION = "config.json", "adapter_config.json", "generation_config.json"
+WEIGHTS, ADAPTER_WEIGHTS = "model.safetensors", "adapter_model.safetensors"
+SMALL_FILES = ["*.json", "*.jinja", "merges.txt", "tokenizer.model"]
+LARGEST_JSON_BYTES = 16 << 20
+
+
+class Place(NamedTuple):
+    """How to find a model again."""
+
+    name: str
+    """A folder's full path, or a name on the hub."""
+    revision: str | None = None
+
+
+def locate(place: Place, with_weights: bool) -> tuple[Path, Place]:
+    """The folder, and a place that will always lead to these same files."""
+    folder = Path(place.name).expanduser()
+    if folder.is_dir():
+        return folder, Place(str(folder.resolve()))
+    if folder.exists():
+        raise InputError(f"{folder} is a file. Give the folder that holds the model.")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    import huggingface_hub
+
+    weights = ["model*.safetensors", ADAPTER_WEIGHTS] * with_weights
+    try:
+        found = huggingface_hub.snapshot_download(
+            place.name,
+            revision=place.revision,
+            allow_patterns=SMALL_FILES + weights,
+            ignore_patterns=["*/*"],
+        )
+    except (OSError, ValueError, huggingface_hub.errors.HfHubHTTPError) as error:
+        cause = next((line for line in str(error).splitlines() if line), repr(error))
+        raise InputError(
+            f"{place.name} is no folder, and the Hugging Face hub did not give it ({cause:.200}). "
+            "Check the name and the network; a gated model needs `hf auth login`."
+        ) from None
+    return Path(str(found)), Place(place.name, Path(str(found)).name)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > LARGEST_JSON_BYTES:
+            raise ValueError("it is over 16 MB")
+        if not isinstance(content := json.loads(path.read_bytes()), dict):
+            raise ValueError("it holds no JSON object")
+    except FileNotFoundError:
+        raise InputError(
+            f"{path.parent} has no {path.name}. Give a Hugging Face model, a LoRA adapter, or a "
+            "run of `gumption lm`."
+        ) from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {path}: {error}. Fetch the model again.") from None
+    return content
+
+
+def weight_files(folder: Path) -> list[Path]:
+    if (folder / WEIGHTS).is_file():
+        return [folder / WEIGHTS]
+    if not (index := folder / f"{WEIGHTS}.index.json").is_file():
+        raise InputError(
+            f"{folder} has no {WEIGHTS}. Other formats can run code, so they are never read: "
+            "save the model as safetensors."
+        )
+    names = set(map(str, dict(read_json(index).get("weight_map") or {}).values()))
+    return sorted(folder / Path(name).name for name in names)
