@@ -93,7 +93,7 @@ def thumbs(home: Path, seed: int) -> dict[str, Any]:
     ]
     data = write_lines(home / "thumbs.jsonl", rated)
     judge = lm("reward", GPT2, seed, "--data", data, "--out", home / "judge")
-    options = "--data", asked, "--reward", home / "judge", "--steps", 1600, "--out", home / "run"
+    options = "--data", asked, "--reward", home / "judge", "--steps", 640, "--out", home / "run"
     run = lm("ppo", GPT2, seed, *options, *short)
     samples = lm("sample", home / "run", seed, "--data", fresh, *warm)
     return {

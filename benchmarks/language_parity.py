@@ -33,7 +33,9 @@ def gap(home: Path, saved: object, run: object = None) -> float:
     tokens = np.full(mask.shape, start.chat.ends[0])
     tokens[mask] = np.concatenate(rows)
     features = jax.jit(lambda net: net.read(tokens[:, None], lengths[:, None])[0][:, 0])(net)
-    ours = net.logits(features[mask]) if head is None else features[range(3), lengths - 1] @ head
+    ours = (
+        net.logits(features[mask]) if head is None else features[np.arange(3), lengths - 1] @ head
+    )
     np.savez(home / "batch.npz", tokens=tokens, mask=mask)
     measure(*PEER, "read" if head is None else "score", saved, home / "batch.npz", home / "out.npy")
     return float(np.abs(ours - np.load(home / "out.npy")).max())

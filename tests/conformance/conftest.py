@@ -1,6 +1,6 @@
 """Every registered algorithm runs every test here, on both collectors: `make conformance`.
 
-Tables, bandits and predictors run only those that are marked `also` for them.
+Tables, bandits, predictors and models run only those that are marked `also` for them.
 `make test` runs those marked `always`, on the collector and the algorithms that the mark names.
 """
 
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from gumption.algorithms import ALGORITHMS
+from gumption.algorithms.model_based.base import Modeller
 from gumption.algorithms.tabular.base import TableAgent
 from gumption.core.spaces import Space
 from gumption.core.spec import Spec
@@ -23,12 +24,16 @@ class Subject:
         self.family = None
         if self.algorithm.predicts:
             self.family = "predictors"
+        elif issubclass(self.algorithm, Modeller):
+            self.family = "models"
         elif not self.algorithm.reads_history:
             self.family = "tables" if self.only_known(gamma=1) else "bandits"
         self.coarse = issubclass(self.algorithm, TableAgent)
         self.actions = next(fitting)
         usual = self.algorithm.default_steps(self.spec(self.actions))
         self.steps = min(max(2000, usual // 50), 50_000)
+        if self.family == "models":
+            self.steps = 100 if name == "pilco" else 400
 
     def spec(self, actions, masked=False):
         seen = Space.of(
@@ -67,7 +72,8 @@ class Subject:
         return run
 
     def assert_exports(self, run, task):
-        helpers.assert_export_scores_the_same(run, tasks.AsGymnasium(self.fitted(task)))
+        if not self.algorithm.plans:
+            helpers.assert_export_scores_the_same(run, tasks.AsGymnasium(self.fitted(task)))
 
 
 def pytest_generate_tests(metafunc):

@@ -11,13 +11,13 @@ THE_STATE = np.ones(2, np.float32)
 @pytest.mark.always(
     "compiled", "ppo", "reinforce", "dqn", "pqn", "sac", "td3", "sarsa", "n-step-td"
 )
-@pytest.mark.also("tables", "predictors")
+@pytest.mark.also("tables", "predictors", "models")
 def test_a_time_limit_is_not_an_end(valuer):
     run = valuer.train(tasks.SameForEver, **valuer.only_known(gamma=0.9, temperature=0))
     assert run.policy.value(valuer.see(THE_STATE)) == pytest.approx(10, abs=0.3)
 
 
-@pytest.mark.also("tables", "bandits", "predictors")
+@pytest.mark.also("tables", "bandits", "predictors", "models")
 def test_both_flags_mean_no_bootstrap(valuer):
     run = valuer.train(tasks.BothFlags, **valuer.only_known(gamma=0.9, temperature=0))
     assert run.policy.value(valuer.see(THE_STATE)) == pytest.approx(1, abs=0.05)
@@ -31,7 +31,7 @@ def test_the_last_step_of_a_rollout_is_learned_from(subject):
     assert run.return_mean > 0.8
 
 
-@pytest.mark.also("tables", "bandits", "predictors")
+@pytest.mark.also("tables", "bandits", "predictors", "models")
 def test_an_endless_task_trains_and_is_scored_to_a_stated_horizon(subject):
     run = subject.train(tasks.Endless, eval_episodes=2)
     assert run.updates > 0

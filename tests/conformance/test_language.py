@@ -129,3 +129,23 @@ def test_thumbs_then_a_reward_model_then_ppo(family, rank):
         assert asked(saved, max_new_tokens=1).completions == ["yes", "no"] * 4
     page = gumption.report(judge, start, run)
     assert page.runs == 3 and len(page.sections) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rank", [0, 4])
+def test_resuming_a_run_leaves_those_that_started_from_it_alone(model, rank):
+    parent = train("sft", model, 5, lora_rank=rank)
+    child = train("sft", parent, 5)
+    before = asked(child, max_new_tokens=3)
+    helpers.resume(parent, steps=60)
+    assert asked(parent, max_new_tokens=3).completions != before.before
+    assert asked(child, max_new_tokens=3) == before
+    assert asked(child.model, max_new_tokens=3).completions == before.completions
+
+
+@pytest.mark.slow
+def test_a_changed_reward_is_not_exact_and_one_that_never_pays_is_an_error(model):
+    run = train("grpo", model, 2)
+    assert not helpers.resume(run, steps=96, reward=lambda prompt, completion: 1).exact
+    with pytest.raises(gumption.InputError, match="None for every completion"):
+        train("grpo", model, 100, reward=lambda prompt, completion: None)

@@ -14,12 +14,12 @@ ACT_IN_A_NEW_PROCESS = """
 import json, sys
 import gumption
 policy = gumption.load(sys.argv[1])
-print(json.dumps([policy.act(obs).tolist() for obs in json.loads(sys.argv[2])]))
+print(json.dumps([policy.reset() or policy.act(obs).tolist() for obs in json.loads(sys.argv[2])]))
 """
 
 
-@pytest.mark.always("python", "ppo", "sac", "cem", "q-learning", "linucb")
-@pytest.mark.also("tables", "bandits")
+@pytest.mark.always("python", "ppo", "sac", "cem", "q-learning", "linucb", "pilco")
+@pytest.mark.also("tables", "bandits", "models")
 def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     run = subject.train(tasks.FollowTheCue, eval_episodes=100)
     assert run.return_mean > 2.4
@@ -30,13 +30,14 @@ def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     ]
     code = [sys.executable, "-c", ACT_IN_A_NEW_PROCESS, run, json.dumps(observations)]
     elsewhere = json.loads(subprocess.run(code, capture_output=True, check=True).stdout)
-    assert elsewhere == [run.policy.act(obs).tolist() for obs in observations]
+    assert elsewhere == [run.policy.reset() or run.policy.act(obs).tolist() for obs in observations]
+    run.policy.reset()
     assert elsewhere == run.policy.act(observations).tolist()
     subject.assert_exports(run, tasks.FollowTheCue)
 
 
-@pytest.mark.always("compiled", "ppo", "dqn", "es", "dyna-q")
-@pytest.mark.also("tables", "bandits", "predictors")
+@pytest.mark.always("compiled", "ppo", "dqn", "es", "dyna-q", "mbpo")
+@pytest.mark.also("tables", "bandits", "predictors", "models")
 def test_a_stopped_run_resumes_bit_for_bit(subject):
     options = subject.options(eval_episodes=5, seed=3)
     env = subject.env(tasks.FollowTheCue)

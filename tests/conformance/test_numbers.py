@@ -6,7 +6,7 @@ from tests import helpers, tasks
 from tests.run.test_collectors import collector_for
 
 
-@pytest.mark.also("tables", "bandits", "predictors")
+@pytest.mark.also("tables", "bandits", "predictors", "models")
 def test_batches_of_one_and_equal_returns_stay_finite(subject):
     sizes = subject.only_known(num_envs=1, rollout_steps=1, batch_size=1)
     run = subject.train(tasks.BothFlags, steps=200, **sizes)
@@ -38,6 +38,7 @@ class TurnsInfinite(tasks.Task):
         return draw, False, False
 
 
+@pytest.mark.also("models")
 def test_infinity_stops_the_run_and_a_good_checkpoint_stays(subject):
     with pytest.raises(gumption.InputError, match=r"lane 0 at step [\d,]+: observation"):
         subject.train(TurnsInfinite, out="run", checkpoint_every=0)

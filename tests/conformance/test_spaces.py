@@ -41,6 +41,7 @@ class OddRanges(tasks.Task):
         return -(((action - self.BEST) / self.WIDTH) ** 2).sum(), True, False
 
 
+@pytest.mark.also("models")
 def test_actions_are_found_in_ranges_of_any_size(subject):
     action = subject.train(OddRanges(), steps=min(3 * subject.steps, 50_000)).policy.act(SEEN)
     assert action.dtype == np.float64
@@ -80,6 +81,7 @@ class Unscaled(tasks.FollowTheCue):
 @pytest.mark.parametrize(
     ("cue", "gain", "level"), [("tiny", 1e3, 0), ("huge", 1e-3, 0), ("tiny", 0.5, 100.5)]
 )
+@pytest.mark.also("models")
 def test_units_do_not_matter(subject, cue, gain, level):
     run = subject.train(Unscaled(subject.actions, cue, gain, level), eval_episodes=100)
     assert (run.return_mean - 3 * level) / gain > 2.4
@@ -182,7 +184,7 @@ def test_few_legal_actions_are_fine_and_none_is_an_error(subject):
 
 
 @pytest.mark.python_only
-@pytest.mark.also("tables", "bandits")
+@pytest.mark.also("tables", "bandits", "models")
 def test_a_simulator_with_one_licence_is_learned_on(subject):
     class Rig(tasks.AsGymnasium):
         def __init__(self):

@@ -19,7 +19,9 @@ ASKED, GOOD, BAD = [user("red")], [assistant("yes")], [assistant("no")]
         ({"prompt": "a", "label": 7}, "a", (), None),
         ({"prompt": ASKED, "completion": "yes", "label": "FALSE"}, ASKED, (GOOD,), False),
         ({"Prompt": "a", "Chosen": "b", "Rejected": "c"}, "a", ("b", "c"), None),
-        ({"chosen": "it is so", "rejected": "it is not"}, "it is ", ("so", "not"), None),
+        ({"chosen": "it is so", "rejected": "it is not"}, "it is", (" so", " not"), None),
+        ({"messages": ASKED, "chosen": "yes", "rejected": "no"}, ASKED, (GOOD, BAD), None),
+        ({"messages": ASKED + GOOD, "label": "sport"}, [], (ASKED + GOOD,), None),
         (
             {"prompt": "red", "chosen": ASKED + GOOD, "rejected": ASKED + BAD},
             ASKED,
@@ -51,6 +53,7 @@ def test_a_file_reads_alike_however_it_was_saved(encoding):
         ('{"prompt": "a", "prompt": "b"}', "twice"),
         ('{"prompt": 3}', "must be a text"),
         ('{"prompt": "a", "chosen": "b"}', "one is missing"),
+        ('{"question": "a", "chosen": "b", "rejected": "c"}', "would be ignored"),
         ('{"messages": [{"from": "human", "value": "a"}]}', 'needs a "role"'),
         ('{"prompt": "a", "completion": "b", "label": 0.5}', "true or false"),
         ('{"prompt": "a", "completion": "b", "label": null}', "true or false"),

@@ -6,6 +6,9 @@ from gumption.algorithms.actor_critic.td3 import TD3
 from gumption.algorithms.bandits.epsilon_greedy import EpsilonGreedy
 from gumption.algorithms.bandits.thompson import LinearThompson, Thompson
 from gumption.algorithms.bandits.ucb import UCB, LinUCB
+from gumption.algorithms.model_based.mbpo import MBPO
+from gumption.algorithms.model_based.pets import PETS
+from gumption.algorithms.model_based.pilco import PILCO
 from gumption.algorithms.offline.bc import BC
 from gumption.algorithms.offline.cql import CQL
 from gumption.algorithms.offline.dagger import DAgger
@@ -41,6 +44,9 @@ ALGORITHMS: dict[str, type[Agent]] = {
     "sac": SAC,
     "td3": TD3,
     "simba": SimBa,
+    "pets": PETS,
+    "mbpo": MBPO,
+    "pilco": PILCO,
     "es": EvolutionStrategy,
     "cem": CrossEntropy,
     "annealing": Annealing,

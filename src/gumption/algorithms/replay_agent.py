@@ -11,11 +11,12 @@ from jaxtyping import Array
 from gumption.algorithms.perception import SeeingAgent
 from gumption.algorithms.scales import Gauge, Scales
 from gumption.core.observations import empty_obs
-from gumption.core.records import Clock, Metrics, Rollout, Tree
+from gumption.core.records import Clock, Metrics, Rollout, Transition, Tree
 from gumption.core.search import DISCOUNTS, Around, Search
 from gumption.core.settings import COUNT, RATE, UNIT, Range, setting
 from gumption.core.spec import Problem, Spec
 from gumption.memory.archive import Archive
+from gumption.memory.pool import Pool
 from gumption.memory.replay import Batch, Replay, RewardOf, updates_due
 from gumption.nets.torso import Torso
 from gumption.ops.sharding import everywhere, shared_out
@@ -51,6 +52,7 @@ class ReplayAgent(SeeingAgent):
     replay_size: int = setting(1_000_000, "Transitions remembered.", COUNT)
     warmup_steps: int = setting(1000, "Steps before learning starts.", Range(0, COUNT.high))
     random_warmup: bool = setting(True, "Act at random until then.")
+    hindsight: bool = setting(False, "With goals: replay steps as if aimed at where they led.")
     demo_share: float = setting(0.25, "With a log: its share of each batch.", Range(0, 0.9))
     demo_updates: int = setting(
         2000, "With --demos: updates on them alone, first.", Range(0, 10**6)
@@ -74,7 +76,7 @@ class ReplayAgent(SeeingAgent):
             "replay_size": min(cls.replay_size, max(100_000, problem.steps), fitting),
             "warmup_steps": min(cls.warmup_steps, problem.steps // 10),
             "random_warmup": not problem.pretrained,
-        }
+        } | ({"hindsight": True, "n_steps": 1, "gamma": 0.95} if problem.goals else {})
 
     @classmethod
     def default_updates(cls, rows: int) -> int:
@@ -133,19 +135,28 @@ class ReplayAgent(SeeingAgent):
         return state._replace(learner=learner), metrics
 
     def draw(
-        self, replay: Replay, demos: Archive | None, key: Array, reward_of: RewardOf = None
+        self,
+        replay: Replay,
+        demos: Archive | None,
+        key: Array,
+        reward_of: RewardOf = None,
+        extra: tuple[Pool, int] | None = None,
     ) -> tuple[Batch, int]:
         """Also gives how many of the samples, which come first, are from replay."""
-        count = 0 if demos is None else int(self.demo_share * self.batch_size)
+        count = (
+            extra[1] if extra else 0 if demos is None else int(self.demo_share * self.batch_size)
+        )
         own = replay.sample(key, self.batch_size - count, self.n_steps, self.gamma, reward_of)
+        if extra:
+            others = extra[0].sample(jax.random.fold_in(key, 1), count)
+            return _together(own, others), len(own.slot)
         if demos is None or not count:
             return own, self.batch_size
         shown = demos.sample(jax.random.fold_in(key, 1), count, self.n_steps, self.gamma)
-        shown = shown._replace(priority=jnp.full(count, own.priority.mean()))
         if not self.imitates:
             own = own._replace(shown=0 * own.shown)
             shown = shown._replace(shown=shown.shown * self.batch_size / count)
-        return jax.tree.map(lambda *parts: jnp.concatenate(parts), own, shown), len(own.slot)
+        return _together(own, shown), len(own.slot)
 
     def learn(
         self,
@@ -155,16 +166,37 @@ class ReplayAgent(SeeingAgent):
         clock: Clock,
         reward_of: RewardOf = None,
     ) -> tuple[ReplayState, Metrics]:
-        steps = everywhere(rollout.steps)
-        gauge = state.gauge.observe(steps, self.gamma, settling=self.acts_at_random(clock))
-        replay, scales = state.replay.add(steps), self.scales(gauge)
+        state = self.store(state, rollout.steps, clock, reward_of)
+        return self.rehearse(state, rollout.steps.reward.size, key, clock, reward_of)
+
+    def store(
+        self, state: ReplayState, steps: Transition, clock: Clock, reward_of: RewardOf = None
+    ) -> ReplayState:
+        steps = everywhere(steps)
+        rewarded = steps._replace(reward=reward_of(steps)) if reward_of else steps
+        gauge = state.gauge.observe(rewarded, self.gamma, settling=self.acts_at_random(clock))
+        return state._replace(
+            gauge=gauge, replay=state.replay.add(rewarded if state.replay.frames else steps)
+        )
+
+    def rehearse(
+        self,
+        state: ReplayState,
+        steps: int,
+        key: Array,
+        clock: Clock,
+        reward_of: RewardOf = None,
+        extra: tuple[Pool, int] | None = None,
+    ) -> tuple[ReplayState, Metrics]:
+        """The updates that so many new steps call for. `extra` supplies so many of each batch."""
+        replay, scales = state.replay, self.scales(state.gauge)
 
         @jax.jit  # so that asking for its metrics' shapes does not trace it a second time
         def update(changing: tuple[Tree, Tree], index: Array) -> tuple[Tree, Metrics]:
             learner, priorities = changing
             sample_key, update_key = jax.random.split(jax.random.fold_in(key, index))
             drawn_from = replay._replace(priorities=priorities)
-            batch, own = self.draw(drawn_from, state.demos, sample_key, reward_of)
+            batch, own = self.draw(drawn_from, state.demos, sample_key, reward_of, extra)
             learner, metrics = self.update(learner, scales, shared_out(batch), update_key, clock)
             revised: Any = metrics.pop("priorities", None)
             priorities = priorities and priorities.set(batch.slot[:own], revised[:own])
@@ -174,10 +206,15 @@ class ReplayAgent(SeeingAgent):
             changing, metrics = update(so_far[0], index)
             return changing, jax.tree.map(jnp.add, so_far[1], metrics)
 
-        count = updates_due(clock, steps.reward.size, self.train_every, self.warmup_steps)
+        count = updates_due(clock, steps, self.train_every, self.warmup_steps)
         changing = (state.learner, replay.priorities)
         zeros = jax.tree.map(jnp.zeros_like, update.eval_shape(changing, count)[1])
         (learner, priorities), sums = jax.lax.fori_loop(0, count, add_update, (changing, zeros))
         metrics = {name: total / jnp.maximum(count, 1) for name, total in sums.items()}
-        state = ReplayState(learner, gauge, replay._replace(priorities=priorities), state.demos)
+        state = state._replace(learner=learner, replay=replay._replace(priorities=priorities))
         return state, metrics | {"updates": count}
+
+
+def _together(own: Batch, others: Batch) -> Batch:
+    others = others._replace(priority=jnp.full(others.priority.shape, own.priority.mean()))
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), own, others)

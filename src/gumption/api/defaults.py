@@ -55,6 +55,12 @@ def choose_for_demos(spec: Spec) -> str:
     return "cql" if spec.actions.is_one_choice else "iql" if spec.actions.options else "td3-bc"
 
 
+def choose_for_goals(spec: Spec, settings: Collection[str]) -> str:
+    """Empty if no method with hindsight fits."""
+    fitting = (name for name in ("dqn", "sac") if not ALGORITHMS[name].refusal(spec))
+    return next((name for name in fitting if not lacking(ALGORITHMS[name], settings)), "")
+
+
 def learning_seconds(spec: Spec) -> float:
     """Roughly what PPO adds to each step, on a small CPU."""
     kind = "pictures" if spec.has_pictures else "grids" if spec.has_images else "vectors"

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from gumption.api import options
-from gumption.api.algorithms import Algo
+from gumption.api.algorithms import Algo, stored_agent
 from gumption.api.environments import stored_recipe
+from gumption.api.hints import stored_function
 from gumption.api.loading import load
 from gumption.api.results import Run, Seeds, supplied_again
 from gumption.api.wiring import build_evaluator
@@ -171,7 +172,10 @@ def find_contestant(
         algo = given.algorithm
     elif algo_is_a_hint and not one_run(given).read_record().own_algo:
         algo = None
-    return Contestant(policy=load(given, which, algo))
+    folder, reward = one_run(given), getattr(getattr(given, "agent", None), "reward", None)
+    if (record := folder.read_record()).reward and stored_agent(record, algo).plans:
+        reward = stored_function("reward", record, folder.path, reward)
+    return Contestant(policy=load(given, which, algo, reward=reward))
 
 
 def find_venue(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gumption.api import options
-from gumption.api.algorithms import Algo
+from gumption.api.algorithms import Algo, stored_agent
 from gumption.api.loading import load
 from gumption.api.results import supplied_again
 from gumption.core.errors import InputError, require_extra
@@ -77,7 +77,12 @@ def export(
             "This policy has no ONNX form, since it searches as it plays. Serve it from Python, "
             "with gumption.load(RUN).act, or as a Go engine with `gumption play --gtp`."
         )
-    policy = load(folder.path, which, supplied_again(run, None, None, algo)[2])
+    if stored_agent(folder.read_record(), algo := supplied_again(run, None, None, algo)[2]).plans:
+        raise InputError(
+            "This policy has no ONNX form, since it plans as it acts. Serve it from Python, or "
+            "train with --algo mbpo."
+        )
+    policy = load(folder.path, which, algo)
     exported = Exported(policy)
     model = exported.build(version("gumption"))
     agreement = check(model.SerializeToString(), exported)

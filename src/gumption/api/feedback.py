@@ -1,5 +1,6 @@
 """`train --feedback` and `--successes`: a reward that is learned, in place of the environment's."""
 
+import inspect
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +40,15 @@ class Guidance:
         """`others` are options by name, which count as given unless they are None."""
         if self.feedback is None and (self.comparisons, self.clip_steps) != (None, None):
             raise InputError("--comparisons and --clip-steps are for --feedback. Add it.")
-        clashing = ["demos", "expert", "stop_at", "hosts", "devices"] * self.given
+        clashing = [
+            "demos",
+            "expert",
+            "stop_at",
+            "hosts",
+            "devices",
+            "potential",
+            "reward",
+        ] * self.given
         clashing += ["seeds", "time"] * (self.feedback == PERSON)
         clashing += ["successes"] * (self.feedback is not None)
         for name in clashing:
@@ -101,8 +110,10 @@ def read_examples(given: Any, record: Record) -> Obs:
 def find_judge(judge: Any) -> Any:
     file = None if callable(judge) else split_file_reference(os.fspath(judge))
     found = by_reward if judge == SCRIPTED else load_from_file(*file) if file else judge
-    if not callable(found):
-        raise InputError(f"{judge} is not a function of two clips.")
+    try:
+        inspect.signature(found).bind("first", "second")
+    except (TypeError, ValueError):
+        raise InputError(f"{judge} is not a function of two clips.") from None
     return found
 
 

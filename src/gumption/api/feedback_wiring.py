@@ -64,3 +64,9 @@ class FeedbackWiring(Wiring):
                     collector, decider, plan, answers, asker, horizon, informed
                 )
             return super().run_to_end(folder)
+
+    def finish(self, folder: RunFolder, result: Result) -> Result:
+        tutor = self.loop.errand
+        return (
+            replace(result, answers=tutor.answers.usable()) if isinstance(tutor, Tutor) else result
+        )

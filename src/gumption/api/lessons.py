@@ -12,6 +12,7 @@ from gumption.algorithms.replay_agent import ReplayAgent
 from gumption.api.environments import source_inside
 from gumption.api.evaluating import PolicyLike, find_contestant
 from gumption.api.feedback import stored_guide
+from gumption.api.hints import SIGNATURES, stored_function
 from gumption.api.wiring import Lesson
 from gumption.core.errors import InputError, require_extra
 from gumption.core.protocols import Agent
@@ -122,7 +123,7 @@ def stored_lesson(
     expert: Any,
     env: Any,
     begun: bool = True,
-    feedback: Any = None,
+    **again: Any,
 ) -> Lesson:
     """A run that has begun holds its demonstrations in its checkpoint."""
     for option, given, used in (("data", data, record.data), ("expert", expert, record.expert)):
@@ -133,9 +134,13 @@ def stored_lesson(
         from gumption.api.stored_games import game_lesson
 
         return game_lesson(record, folder, env, data, begun)
-    lesson = Lesson(guide=stored_guide(record, folder, feedback, begun))
+    functions = {
+        name: stored_function(name, record, folder, again.get(name)) for name in SIGNATURES
+    }
+    lesson = Lesson(guide=stored_guide(record, folder, again.get("feedback"), begun), **functions)
     if record.data and (record.is_fit or not begun):
-        lesson = teach(stored_log(record.data, data), agent, record.spec, record.data.holdout)
+        taught = teach(stored_log(record.data, data), agent, record.spec, record.data.holdout)
+        lesson = lesson._replace(archive=taught.archive, fingerprints=taught.fingerprints)
     if record.expert is None:
         return lesson
     is_code = bool(record.expert) and not Path(record.expert).is_dir()

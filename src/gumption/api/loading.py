@@ -8,7 +8,8 @@ import jax
 
 from gumption.algorithms.wrappers import wrapped
 from gumption.api.algorithms import Algo, stored_agent
-from gumption.core.errors import require_extra
+from gumption.api.hints import find_function, informed
+from gumption.core.errors import InputError, require_extra
 from gumption.run.compilation import configure_jax
 from gumption.run.policy import Policy
 from gumption.run.randomness import Purpose, derive_key
@@ -22,11 +23,13 @@ def load(
     algo: Algo | None = None,
     seed: int | None = None,
     game: Any = None,
+    reward: Any = None,
 ) -> Any:
     """The policy of a run: the one that evaluated `best`, or the `last`.
 
     Of many seeds it is the one that scored best, unless `seed` names another.
-    Nothing that the folder names is imported, so your own `algo` or `game` is given again.
+    Nothing that the folder names is imported, so your own `algo`, `game` or, for PETS, `reward`
+    is given again.
     Gives a `Policy` or, for a run of `selfplay`, a `GamePolicy`.
     """
     folder = one_run(run, seed)
@@ -38,7 +41,15 @@ def load(
         return load_player(folder, which, algo, game)
     agent = stored_agent(record, algo)
     tensors, facts = folder.read_policy(which)
-    agent = wrapped(replace(agent, history=facts["history"]), record.spec)
+    agent = replace(agent, history=facts["history"])
+    if agent.plans and record.reward:
+        if reward is None:
+            raise InputError(
+                f"This policy plans with your reward, {record.reward.name}. "
+                "Give it again: reward=... in Python."
+            )
+        agent = informed(agent, record.spec, find_function("reward", reward)[0], None)
+    agent = wrapped(agent, record.spec)
     configure_jax()
     template = jax.eval_shape(
         lambda: agent.policy(agent.init(record.spec, derive_key(0, Purpose.INIT, 0)))

@@ -18,12 +18,15 @@ from gumption.api.defaults import (
     SLOW_STEP_SECONDS,
     choose_algorithm,
     choose_for_demos,
+    choose_for_goals,
     default_budget,
     steps_in,
     suits_a_table,
 )
 from gumption.api.environments import mark_of, storable
+from gumption.api.hints import find_goals
 from gumption.core.errors import InputError
+from gumption.core.goals import goal_fields
 from gumption.core.protocols import Agent
 from gumption.core.references import code_mark
 from gumption.core.settings import read_settings
@@ -60,6 +63,7 @@ class Request:
     demos: bool = False
     expert: bool = False
     learns_reward: bool = False
+    shaped: bool = False
     side_by_side: bool = False
     """Whether other runs will have copies of the environment at the same time."""
     turns: int = 1
@@ -83,7 +87,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         simulator.expect(replace(request.earlier[1].spec, atari=simulator.spec.atari))
         if simulator.spec.masked != request.earlier[1].spec.masked:
             raise InputError("A table holds no masks, so its policy cannot train on with them.")
-    spec, reasons = simulator.spec, []
+    spec, reasons = simulator.spec, list[str]()
     backend = request.backend
     if request.expert:
         if backend == "compiled" or simulator.vector:
@@ -97,7 +101,12 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         fitting = steps_in(request.time / request.turns, step_seconds, spec)
         expected = min(expected or fitting, fitting)
 
-    if request.algorithm is None and request.demos:
+    goals = _may_use_hindsight(request, simulator, reasons)
+    if request.algorithm is None and goals and (name := choose_for_goals(spec, request.settings)):
+        reasons.append(
+            f"Chose {name}, since it can learn goals in hindsight; --algo picks another."
+        )
+    elif request.algorithm is None and request.demos:
         name = choose_for_demos(spec)
         reasons.append(f"Chose {name}, which imitates at first; --algo picks another.")
     elif request.algorithm is None:
@@ -151,6 +160,8 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         expected,
         compiled=backend == "compiled",
         num_envs=settings.get("num_envs"),
+        limit=simulator.limit,
+        goals=goals and algorithm.takes_hindsight and not algorithm.offline,
         pretrained=bool(request.earlier) or request.demos,
         timed=request.time is not None,
         given=settings,
@@ -158,6 +169,12 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     usual: dict[str, Any] = {"frames": ATARI_FRAMES} if spec.atari and spec.has_images else {}
     agent = algorithm(**usual | algorithm.defaults(problem) | settings)
     _require_images(spec, settings)
+    if getattr(agent, "hindsight", False) and not problem.goals:
+        raise InputError(f"{name} cannot use hindsight. Use dqn, sac, td3 or simba.")
+    if hasattr(agent, "reflect") and (request.demos or request.learns_reward or agent.curiosity):
+        raise InputError(
+            f"{name} takes no demonstrations, feedback or curiosity. Use pets or mbpo."
+        )
     if request.demos and (agent.history or agent.frames > 1 or spec.atari):
         raise InputError("Demonstrations cannot be used with a history, stacked frames or Atari.")
     if simulator.vector and simulator.vector.idles:
@@ -166,7 +183,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     may_survey &= (
         agent.reads_history and not problem.recurrent and agent.frames == 1 and not problem.images
     )
-    may_survey &= not (request.demos or agent.offline or request.learns_reward)
+    may_survey &= not (request.demos or agent.offline or request.learns_reward or problem.goals)
     record = replace(
         new_record(request, simulator, backend, name, agent),
         single_instance=single,
@@ -221,6 +238,28 @@ def bare_record(
         spec=spec,
         algo_mark=code_mark(type(agent)) if is_own else "",
     )
+
+
+def _may_use_hindsight(request: Request, simulator: Simulator, reasons: list[str]) -> bool:
+    given = {key: str(value).lower() for key, value in request.settings.items()}
+    asked = given.get("hindsight") == "true"
+    if given.get("hindsight") == "false" or not (asked or goal_fields(simulator.spec)):
+        return False
+    others = {
+        "demonstrations": request.demos or request.expert,
+        "a learned reward": request.learns_reward,
+        "a potential": request.shaped,
+        "curiosity": given.get("curiosity", "0") not in ("0", "0.0"),
+        "a history": given.get("history", "0") != "0"
+        or bool(request.earlier and request.earlier[1].settings.get("history")),
+    }
+    clash = next((f"it does not go with {name}" for name, used in others.items() if used), None)
+    if not isinstance(cause := clash or find_goals(simulator), str):
+        return True
+    if asked:
+        raise InputError(f"Hindsight cannot be used, since {cause}. Leave hindsight out.")
+    reasons.append(f"Hindsight is off, since {cause}.")
+    return False
 
 
 def _shows_its_state(request: Request, simulator: Simulator, steps: int) -> tuple[bool, int]:

@@ -62,7 +62,12 @@ class Run(Result):
 
     @cached_property
     def policy(self) -> Any:
-        return load(self.path, algo=self.algorithm, game=self.source[0])
+        return load(
+            self.path,
+            algo=self.algorithm,
+            game=self.source[0],
+            reward=getattr(self.agent, "reward", None),
+        )
 
     @property
     def algo(self) -> str:

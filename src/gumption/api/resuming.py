@@ -41,6 +41,7 @@ def resume(
     model: str | os.PathLike[str] | None = None,
     reward: Any = None,
     feedback: Any = None,
+    potential: Any = None,
     workers: int | None = None,
     step_timeout: float | None = None,
     checkpoint_every: float | None = None,
@@ -57,7 +58,8 @@ def resume(
     """Carry on to the run's budget, to a new total of `steps`, or for `time` seconds more.
 
     `run` may also be a folder of seeds, or a search. `env`, `algo`, `game`, `data`, `expert`,
-    `model`, `reward` and `feedback` are needed only where the folder cannot supply them.
+    `model`, `reward`, `potential` and `feedback` are needed only where the folder
+    cannot supply them.
     """
     means = Means.read(workers, step_timeout, progress, on_report)
     every = None if checkpoint_every is None else options.checkpoint_every(checkpoint_every)
@@ -79,15 +81,16 @@ def resume(
             raise InputError("This run uses one device. Leave --devices and --hosts out.")
         given = Materials(data, reward, env, env_args or {})
         return resume_text(folder, wishes, means, given, algo, model)
-    if model is not None or reward is not None:
-        raise InputError("--model and --reward are for a run of `gumption lm`. Leave them out.")
+    if model is not None:
+        raise InputError("--model is for a run of `gumption lm`. Leave it out.")
+    again = {"feedback": feedback, "potential": potential, "reward": reward}
     if is_search:
         from gumption.api.tuning import resume_search
 
         return resume_search(folder, env, env_args, algo, trials, wishes, means, spread)
     if group:
         return resume_seeds(
-            group, env, env_args, algo, wishes, means, spread, data, expert, feedback
+            group, env, env_args, algo, wishes, means, spread, data, expert, **again
         )
 
     if devices is None and hosts is None and (folder.path / RECORD).is_file():
@@ -106,9 +109,7 @@ def resume(
                     raise InputError("This run uses one device. Leave --devices and --hosts out.")
                 means = replace(
                     means,
-                    lesson=stored_lesson(
-                        stored, agent, folder.path, data, expert, env, feedback=feedback
-                    ),
+                    lesson=stored_lesson(stored, agent, folder.path, data, expert, env, **again),
                 )
                 ended = dismiss(carry_on(folder, agent, recipe, wishes, means))
     return Run.of(ended, means, (env, recipe.arguments if recipe else {}))

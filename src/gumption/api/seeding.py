@@ -92,7 +92,7 @@ def resume_seeds(
     spread: Spread,
     data: Any = None,
     expert: Any = None,
-    feedback: Any = None,
+    **again: Any,
 ) -> Seeds:
     """A new budget goes to every seed, and a time is shared among them."""
     folder, record = RunFolder(group.path), group.template.record
@@ -103,7 +103,7 @@ def resume_seeds(
         if wishes.steps and wishes.steps < (fewest := _steps_asked_or_made(group)):
             raise InputError(f"--steps is each seed's new total, so it is at least {fewest:,}.")
         unbegun = any(not (run.path / RECORD).exists() for run in group.runs.values())
-        lesson = stored_lesson(record, agent, folder.path, data, expert, env, not unbegun, feedback)
+        lesson = stored_lesson(record, agent, folder.path, data, expert, env, not unbegun, **again)
         means = replace(means, lesson=lesson)
         with opened(recipe, record, replace(means, workers=0)) as simulator:
             memory, _ = job_bytes(record, agent, simulator, means)
@@ -183,7 +183,9 @@ def starting_weights(run: str | None, algorithm: Algo) -> Any:
     if run is None:
         return None
     kind = find_algorithm(algorithm)[1]
-    policy = load(run, algo=kind if RunFolder(run).read_record().own_algo else None)
+    policy = load(
+        run, algo=kind if RunFolder(run).read_record().own_algo else None, reward=_never_called
+    )
     if kind.predicts:
         require_fit(kind.__name__, kind, policy.spec)
         return tabulate(policy).astype(np.float32)
@@ -240,3 +242,8 @@ def _require_none(diverged: list[RunFolder], group: SeedsFolder) -> None:
             f"without that would flatter the rest, which are in {group.path}. Train again with a "
             "lower learning_rate."
         )
+
+
+def _never_called(obs: Any, action: Any, next_obs: Any) -> float:
+    """Stands for the reward of a policy whose weights are all that is wanted."""
+    return 0.0

@@ -41,11 +41,11 @@ class Teaching:
         demos: Any,
         roles: Roles,
         expert: PolicyLike | None,
-        learns_reward: bool = False,
+        changes_reward: bool = False,
     ) -> "Teaching":
         self = cls("dagger" if algo is None and expert is not None else algo)
         if from_ is not None:
-            self._start_from(from_, wants_log=demos is None and not learns_reward)
+            self._start_from(from_, wants_log=demos is None and not changes_reward)
         if demos is not None:
             self.log = read_log(demos, roles)
             named = isinstance(demos, str | os.PathLike)

@@ -10,6 +10,7 @@ from gumption.api.algorithms import Algo, find_algorithm, read_choices
 from gumption.api.environments import new_recipe
 from gumption.api.evaluating import PolicyLike
 from gumption.api.feedback import Guidance
+from gumption.api.hints import find_function, require_potential
 from gumption.api.hosting import follow, lead, open_placement
 from gumption.api.jobs import Spread, job_bytes
 from gumption.api.planning import Request, plan
@@ -44,6 +45,8 @@ def train(
     comparisons: int | None = None,
     clip_steps: int | None = None,
     successes: Any = None,
+    potential: Any = None,
+    reward: Any = None,
     preset: str | None = None,
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     env_args: Mapping[str, Any] | None = None,
@@ -89,7 +92,15 @@ def train(
         devices=devices,
         seeds=seeds,
         time=time,
+        potential=potential,
+        reward=reward,
     )
+    if (potential is not None and demos is not None) or (
+        hosts is not None and (potential or reward)
+    ):
+        raise InputError("--potential cannot go with --demos, nor it or --reward with --hosts.")
+    potential, potential_source = find_function("potential", potential)
+    reward, reward_source = find_function("reward", reward)
     if tensorboard:
         require_tensorboard()
     algo, settings = read_choices(config, settings, algo)
@@ -103,7 +114,9 @@ def train(
         if means.follows:
             return follow(env, env_args, algo, means)
         with lead(means) as dismiss:
-            taught = Teaching.read(algo, from_, demos, roles, expert, guidance.given)
+            taught = Teaching.read(
+                algo, from_, demos, roles, expert, guidance.given or bool(potential)
+            )
             algo, earlier = taught.algo, taught.earlier
             start = starting_weights(earlier[0], algo) if earlier and algo else None
             request = Request(
@@ -120,6 +133,7 @@ def train(
                 demos=taught.log is not None,
                 expert=expert is not None,
                 learns_reward=guidance.given,
+                shaped=bool(potential),
                 side_by_side=(seeds or 1) > 1 and spread.jobs != 1,
                 turns=spread.turns(seeds or 1),
             )
@@ -136,12 +150,21 @@ def train(
             with Simulator(recipe, means.workers, step_timeout=means.step_timeout) as simulator:
                 planned = plan(request, simulator)
                 guided, guide = guidance.settle(planned.record, simulator)
-                sources = {"data": taught.source, "expert": taught.expert_place, "feedback": guided}
+                sources: dict[str, Any] = {
+                    "data": taught.source,
+                    "expert": taught.expert_place,
+                    "feedback": guided,
+                }
+                sources |= {"potential": potential_source, "reward": reward_source}
+                if potential:
+                    require_potential(potential, planned.agent, simulator)
                 template = planned.template(
                     tensorboard=tensorboard, **sources, **means.placement.layout
                 )
                 agent, reasons = planned.agent, (*taught.notes, *planned.reasons)
-                lesson = taught.lesson(agent, template.record.spec)._replace(guide=guide)
+                lesson = taught.lesson(agent, template.record.spec)._replace(
+                    guide=guide, potential=potential, reward=reward
+                )
                 means = replace(means, lesson=lesson)
                 if seeds is None:
                     ended = dismiss(

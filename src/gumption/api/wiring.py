@@ -7,8 +7,12 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from gumption.algorithms.wrappers import wrapped
+from gumption.algorithms.wrappers.curiosity import Curious
 from gumption.algorithms.wrappers.demos import Demonstrated, WithDemos
+from gumption.algorithms.wrappers.hindsight import Hindsight
+from gumption.algorithms.wrappers.shaping import Shaped
 from gumption.api import options
+from gumption.api.hints import find_goals, informed
 from gumption.core.clock import call_began
 from gumption.core.errors import InputError, Stopped
 from gumption.core.game import Game
@@ -19,6 +23,7 @@ from gumption.envs.compiled import Batched
 from gumption.envs.simulator import Simulator
 from gumption.envs.vector import VectorLanes
 from gumption.memory.archive import Archive
+from gumption.ops.host import own_errors
 from gumption.reports.progress import show_progress
 from gumption.reports.summary import history_note
 from gumption.reports.tensorboard import write_events
@@ -40,6 +45,7 @@ from gumption.run.placement import Placement
 from gumption.run.players import RulePlayer
 from gumption.run.python_collector import PythonCollector
 from gumption.run.randomness import first_survey_seed
+from gumption.run.reflection import Reflection
 from gumption.run.result import Result
 from gumption.run.survey import survey
 from gumption.run.vector_collector import VectorCollector
@@ -60,6 +66,8 @@ class Lesson(NamedTuple):
     """A language model and its course."""
     guide: Any = None
     """A scripted judge, or examples of success."""
+    reward: Any = None
+    potential: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +126,9 @@ class Wiring:
     def __post_init__(self) -> None:
         configure_jax()
         record, simulator = self.record, self.simulator
+        if not record.is_text:
+            known = None if record.feedback or record.settings.get("curiosity") else simulator
+            self.agent = informed(self.agent, record.spec, self.means.lesson.reward, known)
         self.lanes: Any = None
         """For training, unless that is compiled."""
         hosts = self.means.placement.hosts
@@ -145,8 +156,8 @@ class Wiring:
         demos = None if self.record.is_fit else self.means.lesson.archive
         self.loop.collector.start(policy if demos is None else Demonstrated(policy, demos))
         # The starting policy is a candidate too, in case training on makes it worse.
-        informed = policy is not None or demos is not None
-        self.loop.state.check_due = informed and bool(self._evaluator) and not self.agent.settles
+        taught = policy is not None or demos is not None
+        self.loop.state.check_due = taught and bool(self._evaluator) and not self.agent.settles
 
     def run_to_end(self, folder: RunFolder) -> Result:
         if self.record.survey_due:
@@ -170,13 +181,15 @@ class Wiring:
                 for listener in listeners:
                     listener(report)
 
-            result = drive(self.loop, folder, self.record.checkpoint_every, tell)
-        self.deliver(folder)
-        folder.write_result(result)
+            stack.enter_context(own_errors())
+            predict = getattr(self.agent, "predict", None)
+            result = drive(self.loop, folder, self.record.checkpoint_every, tell, predict)
+        folder.write_result(result := self.finish(folder, result))
         return result
 
-    def deliver(self, folder: RunFolder) -> None:
-        """For a subclass that has more to write before the run counts as finished."""
+    def finish(self, folder: RunFolder, result: Result) -> Result:
+        """For a subclass that has more to write or to say before the run counts as finished."""
+        return result
 
     def _keep_share(self, folder: RunFolder) -> None:
         """Only once it has compiled, or the first of many seeds would have no time to learn."""
@@ -210,7 +223,16 @@ class Wiring:
         """The agent, in all the wrappers that this run calls for."""
         record, agent = self.record, wrapped(self.agent, self.record.spec)
         if record.data and not record.is_fit:
-            return WithDemos.around(agent, record.spec).holding(record.data.rows)
+            agent = WithDemos.around(agent, record.spec).holding(record.data.rows)
+        if record.settings.get("hindsight") and self.simulator and not record.is_fit:
+            if isinstance(goals := find_goals(self.simulator), str):
+                raise InputError(f"Hindsight cannot be used, since {goals}.")
+            agent = replace(Hindsight.around(agent, record.spec), goals=goals)
+        if self.agent.curiosity and not record.is_fit:
+            agent = Curious.around(agent, record.spec)
+        if potential := self.means.lesson.potential:
+            gamma = record.settings.get("gamma", 1.0)
+            agent = replace(Shaped.around(agent, record.spec), potential=potential, gamma=gamma)
         return agent
 
     def build_loop(self) -> Loop:
@@ -233,7 +255,10 @@ class Wiring:
         decider = programs.setdefault(("decider", agent.history), Decider(agent, record.spec))
         judge = Judge(self._evaluator, decider, rules)
         shared = record.single_instance or bool(simulator and simulator.recipe.is_instance)
-        return Loop(collector, judge, shares_environment=shared and self.lanes is not None)
+        loop = Loop(collector, judge, shares_environment=shared and self.lanes is not None)
+        if hasattr(self.agent, "reflect"):
+            loop.errand = Reflection(collector, self.agent, self.deadline)
+        return loop
 
     def _build_collector(self, agent: Agent) -> Collector:
         record, lanes, (archive, _, expert, *_) = self.record, self.lanes, self.means.lesson

@@ -24,6 +24,7 @@ PolicyName = Annotated[str | None, arg(metavar="POLICY", help_behavior_hint="")]
 Judge = Annotated[
     str | None, arg(metavar="person|scripted|file.py:name|RUN", help_behavior_hint="")
 ]
+Function = Annotated[str | None, arg(metavar="file.py:name", help_behavior_hint="")]
 GameName = Annotated[str | None, arg(metavar="GAME", help_behavior_hint="")]
 Folder = Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")]
 Config = Annotated[str | None, arg(metavar="FILE.toml", help_behavior_hint="")]

@@ -11,6 +11,7 @@ from gumption.cli.arguments import (
     Command,
     Data,
     Env,
+    Function,
     GameName,
     Judge,
     Learning,
@@ -66,6 +67,10 @@ class Train(ReadingALog, OneRun, Starting, _Budgets):
     """The length of a clip. Default: 25."""
     successes: Data = None
     """Learn the reward from a table of observations in which the task is done."""
+    potential: Function = None
+    """Shape the reward by a function of the observation that rises towards the goal."""
+    reward: Function = None
+    """For pets, mbpo and pilco: the reward, as a function of (obs, action, next_obs) in JAX."""
     preset: Name = None
     """Published settings from `gumption list`. --config and --set go over them."""
 
@@ -103,7 +108,9 @@ class Resume(OneRun):
     model: Name = None
     """The language model that the run began with, if it has moved."""
     reward: RewardName = None
-    """That run's reward, if it has moved."""
+    """The run's reward, if it has moved."""
+    potential: Function = None
+    """The run's potential, if it has moved."""
     feedback: Judge = None
     """The run's scripted judge, if it has moved."""
 

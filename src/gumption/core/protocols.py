@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gumption.core.errors import InputError
 from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Outcome, Rollout, Tree
 from gumption.core.search import Search
-from gumption.core.settings import COUNT, LANES, Range, setting
+from gumption.core.settings import COUNT, LANES, NON_NEGATIVE, Range, setting
 from gumption.core.spec import Problem, Spec
 
 RANDOM_ENGINE = "philox2x32"
@@ -43,6 +43,9 @@ class Agent(ABC):
     """Whether it is made for a log, so that `fit` takes it and `train` needs one."""
     asks_expert: ClassVar[bool] = False
     plays_games: ClassVar[bool] = False
+    plans: ClassVar[bool] = False
+    """Whether it searches a model as it acts."""
+    takes_hindsight: ClassVar[bool] = False
     continues_as: ClassVar[tuple[str, ...]] = ()
     """The algorithms that can start from its policy, the usual one first, if not itself."""
 
@@ -50,6 +53,9 @@ class Agent(ABC):
     rollout_steps: int = setting(1, "Steps in each environment per iteration.", COUNT)
     history: int = setting(0, "Earlier steps shown beside the observation.", Range(0, 1000))
     frames: int = setting(1, "Latest frames of each image shown together.", Range(1, 64))
+    curiosity: float = setting(
+        0.0, "A bonus for novelty, such as 0.05 of the largest reward.", NON_NEGATIVE
+    )
     clip_rewards: bool = setting(True, "Atari: learn from rewards clipped to ±1.")
     end_on_life: bool = setting(True, "Atari: learn as if a lost life ended the game.")
 

@@ -92,6 +92,10 @@ class Problem:
     compiled: bool
     num_envs: int | None = None
     """The number of lanes, where the user or the simulator has fixed it."""
+    limit: int | None = None
+    """The most steps in an episode."""
+    goals: bool = False
+    """Whether steps will be replayed with other goals, in hindsight."""
     pretrained: bool = False
     """Whether training starts from an earlier policy."""
     timed: bool = False

@@ -15,6 +15,7 @@ Text: TypeAlias = str | Messages
 
 LARGEST_FILE_BYTES, LONGEST_TEXT, MOST_MESSAGES = 2 << 30, 2_000_000, 1000
 KEYS = ("text", "messages", "prompt", "completion", "chosen", "rejected", "label", "tools")
+PROMPT_LIKE = ("question", "instruction", "input", "query", "context", "problem", "system")
 ROLES = ("system", "user", "assistant", "tool", "developer", "ipython")
 THUMBS = dict.fromkeys(("true", "1", "1.0", "up"), True)
 THUMBS |= dict.fromkeys(("false", "0", "0.0", "-1", "down"), False)
@@ -30,7 +31,7 @@ class Example(NamedTuple):
     label: bool | None
     tools: Any
     columns: dict[str, Any]
-    """All else on its line."""
+    """All on its line but the prompt."""
 
 
 class Dialogues(NamedTuple):
@@ -48,6 +49,8 @@ def read_dialogues(data: str | os.PathLike[str] | Iterable[Any]) -> Dialogues:
     found = Dialogues(Path(data).name if isinstance(data, str | os.PathLike) else "data", [], "")
     if isinstance(data, str | os.PathLike):
         rows = _rows_in(Path(data).expanduser(), found)
+    elif isinstance(data, Mapping) or hasattr(data, "columns"):
+        raise InputError("data must be a file or a list of rows. Of a table, give its records.")
     else:
         rows = enumerate(data, 1)
     mark = hashlib.sha256()
@@ -111,57 +114,53 @@ def _rows_in(path: Path, found: Dialogues) -> Iterator[tuple[int, Any]]:
 def _example(line: int, given: Any) -> Example:
     if not isinstance(given, Mapping):
         raise ValueError(f"each line must be one object, not {given!r:.60}")
-    columns = _by_known_keys(given, KEYS)
-    row = {key: value for key in KEYS if (value := columns.pop(key, None)) is not None}
-    texts = {key: _text(row[key], key) for key in KEYS[:6] if key in row}
+    row = _by_known_keys(given, KEYS)
+    texts = {key: _text(row[key], key) for key in KEYS[:6] if row.get(key) is not None}
     if ("chosen" in texts) != ("rejected" in texts):
         raise ValueError('"chosen" and "rejected" go together, and one is missing')
-    prompt = texts.get("prompt")
-    if "chosen" in texts:
-        prompt, completions = _pair(prompt, texts["chosen"], texts["rejected"])
-    elif "completion" in texts:
-        completions = (texts["completion"],)
-        prompt = texts["completion"][:0] if prompt is None else prompt
-    elif "messages" in texts or (prompt is None and "text" in texts):
-        whole = texts["messages"] if "messages" in texts else texts["text"]
-        prompt, completions = whole[:0], (whole,)
-    elif prompt is None:
-        raise ValueError(
-            f'it has none of "prompt", "messages", "text" and "chosen", only {[*given]!r:.100}'
-        )
-    else:
-        completions = ()
-        columns |= {key: row[key] for key in ("text", "label") if key in row}
+    prompt, completions = _parts(texts, row)
     if not all(isinstance(each, str) for each in (prompt, *completions)):
         prompt = _as_messages(prompt, "user")
         completions = tuple(_as_messages(each, "assistant") for each in completions)
-    label = THUMBS.get(str(row.get("label")).strip().lower())
-    if "label" in row and len(completions) == 1 and label is None:
+    label = THUMBS.get(str(row.get("label")).strip().lower()) if len(completions) == 1 else None
+    if label is None and "label" in row and "completion" in texts:
         raise ValueError(f'"label" must be true or false, not {row["label"]!r:.40}')
-    if (
-        "label" in {str(key).strip().lower() for key in given} - row.keys()
-        and len(completions) == 1
-    ):
-        raise ValueError('"label" must be true or false, not null')
-    return Example(
-        line,
-        prompt,
-        completions,
-        label if len(completions) == 1 else None,
-        row.get("tools"),
-        columns,
-    )
+    columns = {key: value for key, value in row.items() if key != "prompt"}
+    return Example(line, prompt, completions, label, row.get("tools"), columns)
 
 
-def _pair(prompt: Text | None, chosen: Any, rejected: Any) -> tuple[Text, tuple[Text, ...]]:
-    """Where both hold the prompt, it is what they begin with."""
-    if isinstance(chosen, str) != isinstance(rejected, str):
+def _parts(texts: dict[str, Any], row: dict[str, Any]) -> tuple[Text, tuple[Text, ...]]:
+    answers = tuple(texts[key] for key in ("chosen", "rejected") if key in texts)
+    answers = answers or tuple(texts[key] for key in ["completion"] if key in texts)
+    prompt = texts.get("prompt")
+    if not answers:
+        if (
+            whole := texts.get("messages", texts.get("text") if prompt is None else None)
+        ) is not None:
+            return whole[:0], (whole,)
+        if prompt is None:
+            raise ValueError(
+                f'it has none of "prompt", "messages", "text" and "chosen", only {[*row]!r:.100}'
+            )
+        return prompt, ()
+    if len({isinstance(each, str) for each in answers}) > 1:
         raise ValueError('"chosen" and "rejected" must both be texts, or both be lists of messages')
-    whole = not isinstance(chosen, str) and chosen and chosen[0]["role"] != "assistant"
-    if prompt is not None and not whole:
-        return prompt, (chosen, rejected)
+    lead = answers[0][:2] if isinstance(answers[0], list) else []
+    if len(answers) == 2 and any(each["role"] == "user" for each in lead):
+        return _after_shared(prompt, *answers)
+    if prompt is None and (prompt := texts.get("messages")) is None:
+        if named := [key for key in row if str(key).strip().lower() in PROMPT_LIKE]:
+            raise ValueError(f'"{named[0]}" would be ignored. Name it "prompt"')
+        return _after_shared(None, *answers) if len(answers) == 2 else (answers[0][:0], answers)
+    return prompt, answers
+
+
+def _after_shared(prompt: Text | None, chosen: Any, rejected: Any) -> tuple[Text, tuple[Text, ...]]:
+    """Where both hold the prompt, it is what they begin with, up to a whole word."""
     shortest = max(0, min(len(chosen), len(rejected)) - 1)
     shared = next((at for at in range(shortest) if chosen[at] != rejected[at]), shortest)
+    if isinstance(chosen, str):
+        shared = len(chosen[: max(0, chosen.rfind(" ", 0, shared + 1))].rstrip())
     lead = chosen[:shared]
     if isinstance(prompt, list) and prompt != chosen[: len(prompt)]:
         lead = prompt + lead

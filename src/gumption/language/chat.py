@@ -53,27 +53,11 @@ class Chat:
 
     def passage(self, prompt: Text, completion: Text, tools: Any = None) -> Passage:
         """Only the completion is learned and, of a conversation, only what the assistant says."""
-        if isinstance(prompt, str):
-            assert isinstance(completion, str)
-            text = prompt + completion
-            spans = [(len(prompt), len(text))]
+        if isinstance(prompt, str) and isinstance(completion, str):
+            tokens, learned = self._plain(prompt, completion)
         else:
-            assert not isinstance(completion, str)
-            text, spans = self._turns(prompt + completion, len(prompt), tools)
-        plain = isinstance(prompt, str)
-        encoded = self.tokenizer(text, add_special_tokens=plain, return_offsets_mapping=True)
-        tokens = np.array(self._known(encoded["input_ids"]), np.int32)
-        starts, stops = np.reshape(encoded["offset_mapping"], (-1, 2)).T
-        learned = np.zeros(len(tokens), bool)
-        for start, stop in spans:
-            (inside,) = ((stops > start) & (starts < stop) & (start < stop)).nonzero()
-            closing = inside[np.isin(tokens[inside], self.ends)]
-            learned[inside[inside <= closing[-1]] if closing.size and not plain else inside] = True
-        if plain and not (len(tokens) and tokens[-1] in self.ends):
-            tokens, learned = np.append(tokens, np.int32(self.ends[0])), np.append(learned, False)
-        if plain:
-            learned[-1] = True
-        learned[0] = False  # nothing predicts it
+            tokens, learned = self._spoken([*prompt, *completion], len(prompt), tools)
+        learned[:1] = False  # nothing predicts it
         if not learned.any():
             raise InputError("there is nothing in it to learn")
         return Passage(tokens, learned)
@@ -99,6 +83,28 @@ class Chat:
         generation = {k: v for k, v in self._generation.items() if not k.startswith("_")}
         generation["eos_token_id"] = list(self.ends)
         (folder / hub.GENERATION).write_text(json.dumps(generation, indent=2) + "\n", "utf-8")
+
+    def _plain(self, prompt: str, completion: str) -> tuple[np.ndarray, np.ndarray]:
+        """The prompt's tokens are those that sampling will see, even if it ends in a space."""
+        lead, tokens = self.tokenizer.encode(prompt), self.tokenizer.encode(prompt + completion)
+        if tokens[: len(lead)] != lead:
+            tokens = lead + self._bare(completion)
+        if len(tokens) == len(lead) or tokens[-1] not in self.ends:
+            tokens.append(self.ends[0])
+        return np.array(self._known(tokens), np.int32), np.arange(len(tokens)) >= len(lead)
+
+    def _spoken(self, messages: Any, first: int, tools: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each of the assistant's turns is learned up to its end token."""
+        text, spans = self._turns(messages, first, tools)
+        encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+        tokens = np.array(self._known(encoded["input_ids"]), np.int32)
+        starts, stops = np.reshape(encoded["offset_mapping"], (-1, 2)).T
+        learned = np.zeros(len(tokens), bool)
+        for start, stop in spans:
+            (inside,) = ((stops > start) & (starts < stop)).nonzero()
+            closing = inside[np.isin(tokens[inside], self.ends)]
+            learned[inside[inside <= closing[-1]] if closing.size else inside] = True
+        return tokens, learned
 
     def _turns(
         self, messages: Messages, first: int, tools: Any

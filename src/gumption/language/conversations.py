@@ -102,8 +102,9 @@ class Conversations(Course):
                 f"`step` of {self._name} must return "
                 "(message, reward, terminated, truncated, info)."
             )
-        talk.reward += read_reward(result[1], f"`step` of {self._name}")
         talk.passage, talk.over = extended(talk.passage, completion), bool(result[2] or result[3])
+        if result[1] is not None or talk.over:  # before the end, None is only "nothing yet"
+            talk.reward += read_reward(result[1], f"`step` of {self._name}")
         following = [] if talk.over else self._read(result[0], "step")
         if not talk.over:
             between = chat.bridge(talk.messages, following, completion.tokens[-1])

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,6 +69,11 @@ class Pretrained:
         has_own_tokens = (folder / "tokenizer_config.json").is_file()
         chat = Chat(folder if has_own_tokens else base_folder, base_folder, config, design)
         return cls(place, base, config, adapter, design, chat)
+
+    def moved_to(self, place: Place) -> "Pretrained":
+        moved = replace(self, place=place, base=self.base if self.adapter_config else place)
+        vars(moved)["loaded"] = self.loaded
+        return moved
 
     def take_template_from(self, folder: Path) -> None:
         """A model with no chat template may have learned the plain one."""

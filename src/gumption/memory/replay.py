@@ -85,9 +85,7 @@ class Replay(NamedTuple):
         slot, priority = self._draw(key, size)
         row, lane = slot // lanes, slot % lanes
         window = (row[:, None] + jnp.arange(n_steps)) % rows
-        following = (window + 1) % rows
-        cut = (following == self.ring.cursor) | steps.first[following, lane[:, None]]
-        cut |= steps.truncated[window, lane[:, None]]
+        cut = self.cuts(window, lane)
         seen: Transition = jax.tree.map(lambda ring: ring[window, lane[:, None]], steps)
         rewards = reward_of(seen) if reward_of and not self.frames else seen.reward
         reward, discount, last = n_step_returns(rewards, seen.terminated, cut, gamma)
@@ -96,6 +94,12 @@ class Replay(NamedTuple):
         if self.frames:
             obs, next_obs = self.frames.as_images(obs), self.frames.as_images(next_obs)
         return Batch(obs, action, reward, discount, next_obs, slot, priority, jnp.ones(size))
+
+    def cuts(self, window: Int[Array, "batch n"], lane: Int[Array, " batch"]) -> Array:
+        """Flags the rows that the next row does not follow on from."""
+        steps, following = self.ring.rows, (window + 1) % self.ring.size
+        cut = (following == self.ring.cursor) | steps.first[following, lane[:, None]]
+        return cut | steps.truncated[window, lane[:, None]]
 
     def _draw(self, key: Array, size: int) -> tuple[Array, Array]:
         rows, lanes = self.ring.rows.reward.shape

@@ -117,9 +117,15 @@ def closing(record: Record, path: Path, result: Result, seconds: float) -> str:
             lines.append("The policy is constant: it took the same action at every step.")
         if record.feedback:
             lines.append("Those are the environment's own returns, which learning never saw.")
-        elif random and is_like_random(result):
+        unpaid = record.feedback and random and len({*score.returns, *random.returns}) == 1
+        if random and is_like_random(result) and not unpaid:
             verdict = "no better than" if score.mean <= random.mean else "not clearly better than"
             lines.append(f"The policy is {verdict} random.")
+    if record.feedback and result.answers is not None:
+        used = (
+            f"{result.answers:,} of the {count(record.feedback.size, 'comparison')} had a verdict"
+        )
+        lines.append(f"{used}{'' if result.answers else ', so no reward was learned'}.")
     if result.improving:
         lines.append("The policy was still improving when the budget ran out.")
     lines.append(f"Policy  {path} (from step {result.policy_steps:,})")

@@ -15,6 +15,10 @@ class Answers:
     def __len__(self) -> int:
         return next(number for number in range(1 << 30) if not self.has(number))
 
+    def usable(self) -> int:
+        facts = (storage.read_tensors(self._file(number))[1] for number in range(len(self)))
+        return sum(each["verdict"] is not None for each in facts)
+
     def has(self, number: int) -> bool:
         return self._file(number).is_file()
 

@@ -3,6 +3,10 @@
 import contextlib
 import time
 from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
 
 from gumption.core.errors import GumptionError, Stopped
 from gumption.core.records import Tree
@@ -28,7 +32,11 @@ def save(loop: Loop, folder: RunFolder) -> tuple[Tree, int]:
 
 
 def drive(
-    loop: Loop, folder: RunFolder, checkpoint_every: float, on_report: Callable[[Report], None]
+    loop: Loop,
+    folder: RunFolder,
+    checkpoint_every: float,
+    on_report: Callable[[Report], None],
+    predict: Any = None,
 ) -> Result:
     saved_at, logged = time.monotonic(), True
     try:
@@ -52,7 +60,7 @@ def drive(
                 save(loop, folder)
         raise
     policy, policy_steps = save(loop, folder)
-    sampler = Sampler(loop.collector.spec)
+    sampler = Sampler(loop.collector.spec, predict and partial(jax.jit(predict), policy))
     try:
         score, random_score = loop.judge.score(policy, loop.collector.steps, sampler)
     except Stopped as stopped:

@@ -28,7 +28,7 @@ RECORD, SETTINGS, METRICS, RESULT = "run.json", "settings.toml", "metrics.jsonl"
 EVENTS, MODEL, PICTURE = "tensorboard", "model.safetensors", "values.png"
 CHECKPOINT, BLOCKS, LOCK = "checkpoint.safetensors", "replay", ".gumption.lock"
 SAMPLE, SEEDS, SEARCH = "episode.safetensors", "seeds.json", "search.json"
-FITTED, TRAINED, ANSWERS = "fitted.safetensors", "model", "answers"
+FITTED, ANSWERS, TRAINED, START = "fitted.safetensors", "answers", "model", "start"
 POLICIES = {"best": "policy.safetensors", "last": "last.safetensors"}
 
 
@@ -48,7 +48,7 @@ class DataSource:
 
 
 class Source(NamedTuple):
-    """A language model, or a reward for one."""
+    """A model, or a function of the user's."""
 
     name: str
     """A folder, a name on the hub or file.py:name. Empty if it cannot be found again."""
@@ -103,6 +103,7 @@ class Record:
     """A run or file.py:name. Empty if it was given in a form that cannot be stored."""
     model: Source | None = None
     reward: Source | None = None
+    potential: Source | None = None
     feedback: Feedback | None = None
 
     @property
@@ -124,7 +125,7 @@ class Record:
     def from_json(cls, stored: dict[str, Any]) -> "Record":
         stored = stored | {"spec": Spec.from_json(stored["spec"])}
         data: Any = DataSource(**stored["data"]) if stored.get("data") else None
-        kinds = {"model": Source, "reward": Source, "feedback": Feedback}
+        kinds = {"model": Source, "reward": Source, "potential": Source, "feedback": Feedback}
         sources: Any = {key: kind(*stored[key]) for key, kind in kinds.items() if stored.get(key)}
         return cls(**stored | {"data": data} | sources)
 
@@ -283,7 +284,9 @@ class RunFolder:
         )
 
     def write_sample(self, sample: Sample) -> None:
-        storage.write_tensors(self.path / SAMPLE, sample._asdict(), {})
+        storage.write_tensors(
+            self.path / SAMPLE, {k: x for k, x in sample._asdict().items() if x is not None}, {}
+        )
 
     def read_sample(self) -> Sample | None:
         if not (self.path / SAMPLE).exists():

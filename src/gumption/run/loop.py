@@ -85,6 +85,9 @@ class Trainer(Protocol):
 class Errand(Protocol):
     """Something that the agent needs from outside, between iterations."""
 
+    plays: bool
+    """Whether it needs an environment."""
+
     def due_at(self) -> float:
         """An iteration."""
 
@@ -118,6 +121,7 @@ class Loop:
             if last and not judge.state.solved:
                 state.check_due = judge.is_due(steps, self.budget, state.training_return)
             free = last or collector.between_episodes or not self._shares_environment
+            until, waiting = self._run_errands(free)
             if state.check_due and free:
                 mean, state.check_due = judge.check(self.policy(), steps, self.budget), False
                 state.row |= {} if mean is None else {"eval_return": mean} | judge.notes
@@ -139,7 +143,6 @@ class Loop:
             )
             if last or judge.state.solved:
                 return
-            until, waiting = self._run_errands(free)
             collector.advance(until, SLICE_SECONDS, state.check_due or waiting)
             if compiled > compiling:
                 state.timed_steps += collector.steps - steps
@@ -167,7 +170,7 @@ class Loop:
     def _run_errands(self, free: bool) -> tuple[int, bool]:
         """Gives the iteration to advance to, and whether an errand waits for the environment."""
         errand, now = self.errand, self.collector.iteration
-        while errand and free and errand.due_at() <= now:
+        while errand and (free or not errand.plays) and errand.due_at() <= now:
             steps, notes = errand.serve()
             self.judge.state.eval_steps += steps
             self.judge.state.errand_steps += steps

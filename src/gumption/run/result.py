@@ -23,6 +23,8 @@ class Result:
     """Of a language model, the score that it began with."""
     matches: list[list[Any]] = field(default_factory=list)
     """In self-play: two players, and the games that the first won, drew and lost."""
+    answers: int | None = None
+    """The comparisons that its reward was learned from."""
 
     @classmethod
     def of_no_training(cls, horizon: int) -> "Result":

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from gumption.core.errors import InputError
 from gumption.core.records import Metrics, Tree
 from gumption.core.signals import stop_if_signalled
 from gumption.core.spec import Spec
@@ -24,6 +25,8 @@ from gumption.run.collector import on_device
 from gumption.run.randomness import Purpose, derive_key
 from gumption.run.shelf import Shelf
 from gumption.run.trees import Tensors, from_tensors, to_tensors
+
+PATIENT_BATCHES = 4
 
 
 class TextState(NamedTuple):
@@ -84,6 +87,11 @@ class TextCollector:
         sums: Any = Counter()
         if isinstance(method, FromRewards):
             groups, rewards, sums = _standardised(groups, rewards)
+            if not rewards.samples and self.iteration >= PATIENT_BATCHES:
+                raise InputError(
+                    "The reward has been None for every completion so far, so nothing can be "
+                    "learned. Check that it returns a number."
+                )
         batch = [texts for _, texts in pieces(groups, tokens_at_once())]
         assessed = [self._assess(Model(self.start_net, learner.net), texts) for texts in batch]
         totals = (

@@ -51,6 +51,8 @@ class Asker(Protocol):
 class Tutor:
     """Its only state is the count of rounds, which is in the agent's, and the saved answers."""
 
+    plays = True
+
     def __init__(
         self,
         collector: Collector,
@@ -72,6 +74,8 @@ class Tutor:
         """The iteration of the next round."""
         if self._done is None:
             self._done = int(self._collector.get_state().agent.own.rounds)
+        if self._collector.iteration >= self._collector.iterations:  # time has run out
+            return math.inf
         share = ASKING_SHARE * self._done / self._rounds
         return (
             math.floor(share * self._collector.iterations)

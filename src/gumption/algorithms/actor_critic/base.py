@@ -52,6 +52,7 @@ class ActorCritic(ReplayAgent):
     """Its learner has `torso`, `actor` and `critics`, each with its optimiser, and `targets`."""
 
     accepts: ClassVar[str] = "continuous (Box) actions"
+    takes_hindsight: ClassVar[bool] = True
     search: ClassVar[Search] = {"target_rate": Around(4)}
 
     # With fewer, a runner tends to settle for the first gait that it finds.
@@ -71,6 +72,8 @@ class ActorCritic(ReplayAgent):
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         chosen = super().defaults(problem)
+        if problem.goals:
+            chosen |= {"rollout_steps": 16, "warmup_steps": min(1000, chosen["warmup_steps"])}
         if problem.images:
             chosen |= {"batch_size": 64, "learning_rate": 5e-4, "train_every": 2.0}
         if problem.pictures:

@@ -72,6 +72,7 @@ class DQN(GreedyAgent, ReplayAgent):
     """Deep Q-learning, double, dueling and n-step: reuses every step many times."""
 
     shaping: ClassVar[tuple[str, ...]] = (*ReplayAgent.shaping, "dueling", "quantiles", "rescale")
+    takes_hindsight: ClassVar[bool] = True
     search: ClassVar[Search] = {"target_rate": Around(5)}
 
     num_envs: int = setting(4, "Environments stepped side by side.", LANES)
@@ -99,6 +100,12 @@ class DQN(GreedyAgent, ReplayAgent):
             "train_every": 1.0 if problem.steps <= 50_000 else cls.train_every,
             "first_epsilon": 0.1 if problem.pretrained else cls.first_epsilon,
         }
+        if problem.goals:
+            chosen |= {
+                "train_every": 4 * chosen["train_every"],
+                "hidden": (256,),
+                "rollout_steps": 16,
+            }
         if problem.images:
             chosen |= {"batch_size": 32, "learning_rate": 5e-4}
         if problem.pictures:

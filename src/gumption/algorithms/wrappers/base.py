@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from jaxtyping import Array
 
@@ -73,3 +73,25 @@ class Forgetful(Wrapper):
     ) -> tuple[Tree, Action, Tree]:
         inner_carry, action, extras = self.inner.act(policy, carry[1], obs, key, clock, explore)
         return ((), inner_carry), action, extras
+
+
+class Enriching(NamedTuple):
+    inner: Tree
+    own: Tree
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enriched(Forgetful):
+    """One that learns something of its own."""
+
+    @abstractmethod
+    def own_state(self, key: Array) -> Tree: ...
+
+    def init(self, spec: Spec, key: Array) -> Enriching:
+        return Enriching(self.inner.init(spec, key), self.own_state(key))
+
+    def policy(self, state: Enriching) -> Tree:
+        return self.inner.policy(state.inner)
+
+    def adopt(self, state: Enriching, policy: Tree) -> Enriching:
+        return state._replace(inner=self.inner.adopt(state.inner, policy))

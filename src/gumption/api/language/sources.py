@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from gumption.language.method import Learned, Method, Model
 from gumption.language.pretrained import Pretrained
 from gumption.language.rewards import FunctionReward, ModelReward, Reward
 from gumption.run.collector import machine_memory, on_device
-from gumption.run.folder import RECORD, TRAINED, Record, RunFolder, Source
+from gumption.run.folder import RECORD, START, TRAINED, Record, RunFolder, Source
 from gumption.run.randomness import Purpose, derive_key
 from gumption.run.trees import from_tensors
 
@@ -49,26 +50,43 @@ def source_of(model: Pretrained) -> Source:
     return Source(*model.place, model.loaded.mark)
 
 
-def stored_model(source: Source, given: ModelLike | None) -> Pretrained:
-    again = "Give it with --model."
+def pinned(model: Pretrained, folder: RunFolder) -> Pretrained:
+    """Another run's model is replaced if that run is resumed, so this one links to its files."""
+
+    def link(source: str, target: str) -> None:
+        try:
+            os.link(source, target)
+        except OSError:  # on another disk
+            shutil.copy2(source, target)
+
+    source, place = Path(model.place.name), Place(str((folder.path / START).resolve()))
+    if source.name != TRAINED or not (source.parent / RECORD).is_file():
+        return model
     try:
-        model = find_model(given) if given else Pretrained.at(Place(source.name, source.revision))
+        shutil.copytree(source, place.name, copy_function=link)
+    except OSError as error:
+        raise InputError(f"Cannot write {place.name}: {error}. Use another folder.") from None
+    return model.moved_to(place)
+
+
+def stored_model(folder: RunFolder, record: Record, given: ModelLike | None = None) -> Pretrained:
+    """The one that a run began with."""
+    assert record.model is not None
+    again = f"Say where it is now: gumption resume {folder.path} --model DIR"
+    given = given or (folder.path / START if (folder.path / START).is_dir() else None)
+    try:
+        model = find_model(given) if given else Pretrained.at(Place(*record.model[:2]))
     except InputError as error:
-        raise InputError(
-            f"{error} If this run's starting model has moved: {again.lower()}"
-        ) from None
+        raise InputError(f"{error} Has this run's starting model moved? {again}") from None
     require_memory(model.bytes, model)
-    if model.loaded.mark != source.mark:
+    if model.loaded.mark != record.model.mark:
         raise InputError(f"{model.place.name} is not the model that this run began with. {again}")
     return model
 
 
-def trained_model(
-    folder: RunFolder, record: Record, which: str, model: ModelLike | None = None
-) -> tuple[Pretrained, Model]:
+def trained_model(folder: RunFolder, record: Record, which: str) -> tuple[Pretrained, Model]:
     """It needs no method's code: any but a reward model's head is dropped."""
-    assert record.model is not None
-    tensors, start = folder.read_policy(which)[0], stored_model(record.model, model)
+    tensors, start = folder.read_policy(which)[0], stored_model(folder, record)
     start.take_template_from(folder.path / TRAINED)
     kind = METHODS["lm-reward" if record.backend == "lm-reward" else "lm-sft"]
     method, net = kind(lora_rank=record.settings["lora_rank"]), start.loaded.net

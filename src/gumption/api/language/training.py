@@ -18,14 +18,16 @@ from gumption.api.language.sources import (
     ModelLike,
     find_method,
     find_model,
+    pinned,
     require_memory,
     require_writer,
     source_of,
     stored_model,
     training_bytes,
 )
+from gumption.api.language.wiring import Studies
 from gumption.api.planning import Request, bare_record
-from gumption.api.running import Ended, Wishes, begin, carry_on
+from gumption.api.running import Ended, Wishes, begin, carry_on, new_folder
 from gumption.api.wiring import Lesson, Means, OnReport
 from gumption.core.errors import InputError
 from gumption.core.references import split_file_reference
@@ -170,7 +172,9 @@ def post_train(
             agent: Any = method
             record = bare_record(request, "", spec, f"lm-{command}", name, agent)
             record = replace(record, **ready.facts, model=source_of(start), tensorboard=tensorboard)
-            means = replace(means, lesson=Lesson(language=(start, ready.course)))
+            start = pinned(start, folder := folder or new_folder(record))
+            record = replace(record, model=source_of(start))
+            means = replace(means, lesson=Lesson(language=Studies(start, ready.course)))
             ended = begin(Template(record, 0), agent, None, folder, means, reasons=notes)
     return TextRun.of(ended, method, means)
 
@@ -186,20 +190,30 @@ def resume_text(
     configure_jax()
     with deferred_signals(), folder.locked():
         record = folder.read_record()
-        assert record.model is not None
         if record.own_algo and algo is None:
             raise InputError(f"This run used your own method. Give it again: --algo {record.algo}")
         name, kind = find_method(record.backend.removeprefix("lm-"), algo)
         method: Any = kind(**read_settings(kind, name, record.settings))
-        start, given = stored_model(record.model, model), _completed(given, record, folder.path)
+        start, given = stored_model(folder, record, model), _completed(given, record, folder.path)
         with prepared(given, method, start, record.eval_episodes, record.seed) as ready:
             if record.data and ready.facts.get("data", record).mark != record.data.mark:
                 raise InputError(
                     "That is not the data that this run began with. Give it with --data."
                 )
             _require_room(method, start, ready)
-            means = replace(means, lesson=Lesson(language=(start, ready.course)))
+            now = replace(record, **ready.facts, model=source_of(start))
+            if changed := (now.env, now.env_mark, now.env_args) != (
+                record.env,
+                record.env_mark,
+                record.env_args,
+            ):
+                means.say(
+                    "The reward has changed, so earlier checkpoints are no longer candidates."
+                )
+            folder.write_record(now)
+            means = replace(means, lesson=Lesson(language=Studies(start, ready.course, changed)))
             ended = carry_on(folder, method, None, wishes, means)
+            ended = ended._replace(exact=ended.exact and not changed)
     return TextRun.of(ended, method, means)
 
 

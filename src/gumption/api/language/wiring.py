@@ -1,10 +1,11 @@
 """Builds the loop of a language model's run, and writes the model that it ends with."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from gumption.api.wiring import Wiring
 from gumption.core.errors import Stopped
 from gumption.core.records import Tree
+from gumption.language.courses import Course
 from gumption.language.method import FromRewards, Learned
 from gumption.language.pretrained import Pretrained
 from gumption.language.saving import save_adapter, save_model
@@ -18,6 +19,12 @@ from gumption.run.result import Result
 from gumption.run.text_collector import TextCollector
 
 
+class Studies(NamedTuple):
+    model: Pretrained
+    course: Course
+    has_new_reward: bool = False
+
+
 class TextWiring(Wiring):
     agent: Any
 
@@ -25,7 +32,7 @@ class TextWiring(Wiring):
         self.loop.collector.start()
 
     def build_loop(self) -> Loop:
-        record, method, (model, course) = self.record, self.agent, self.means.lesson.language
+        record, method, (model, course, _) = self.record, self.agent, self.means.lesson.language
         each = method.batch_size if isinstance(method, FromRewards) else 1
         iterations = min(MAX_ITERATIONS, -(-(record.steps or each * MAX_ITERATIONS) // each))
         collector = TextCollector(method, model, course, record.spec, record.seed, iterations)
@@ -33,15 +40,21 @@ class TextWiring(Wiring):
         return Loop(collector, Examiner(collector, rules), shares_environment=False)
 
     def run_to_end(self, folder: RunFolder) -> Result:
+        if self.means.lesson.language.has_new_reward:
+            self.loop.judge.best, self.loop.judge.state.best_returns = None, []
         try:
             return super().run_to_end(folder)
         except Stopped:
-            self.deliver(folder)
+            self._deliver(folder)
             raise
 
-    def deliver(self, folder: RunFolder) -> None:
+    def finish(self, folder: RunFolder, result: Result) -> Result:
+        self._deliver(folder)
+        return result
+
+    def _deliver(self, folder: RunFolder) -> None:
         learned = self.loop.judge.best or self.loop.policy()
-        write_trained(folder.path / TRAINED, self.means.lesson.language[0], learned, self.record)
+        write_trained(folder.path / TRAINED, self.means.lesson.language.model, learned, self.record)
 
 
 def write_trained(

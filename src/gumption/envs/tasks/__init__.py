@@ -6,10 +6,16 @@ TASKS = {
     "gumption/Maze-v0": ("maze:Maze", "Discrete(0 to 3)"),
     "gumption/Bandit-v0": ("bandits:Bernoulli", "Discrete"),
     "gumption/LinearBandit-v0": ("bandits:Linear", "Discrete"),
+    "gumption/SwingUp-v0": ("swing_up:SwingUp", "Box(1)"),
+    "gumption/BitFlip-v0": ("bits:BitFlip", "Discrete"),
+    "gumption/BallInCup-v0": ("cup:BallInCup", "Box(2)"),
 }
+TIME_LIMITS = {"gumption/SwingUp-v0": 40, "gumption/BallInCup-v0": 40}
 
 
 def register_tasks() -> None:
     for name, (entry_point, _) in TASKS.items():
         if name not in gymnasium.registry:
-            gymnasium.register(name, f"{__name__}.{entry_point}")
+            gymnasium.register(
+                name, f"{__name__}.{entry_point}", max_episode_steps=TIME_LIMITS.get(name)
+            )

@@ -30,15 +30,19 @@ LARGEST_BYTES = 5_000_000
 
 
 class Maze(ModelEnv):
-    """With chance `slip`, a step goes to one side or the other."""
+    """With chance `slip`, a step goes to one side or the other. If `sparse`, only a goal pays."""
 
     metadata = ModelEnv.metadata | {"render_fps": 6}  # type: ignore[misc]
 
     def __init__(
-        self, file: str | None = None, slip: float = 0.0, render_mode: str | None = None
+        self,
+        file: str | None = None,
+        slip: float = 0.0,
+        sparse: bool = False,
+        render_mode: str | None = None,
     ) -> None:
         drawing = DRAWING if file is None else _text_of(Path(file).expanduser())
-        self.cells, model = _built(drawing, read_float("slip", slip, UNIT))
+        self.cells, model = _built(drawing, read_float("slip", slip, UNIT), bool(sparse))
         super().__init__(model, None, render_mode)
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
@@ -54,9 +58,9 @@ class Maze(ModelEnv):
 
 
 @functools.lru_cache(maxsize=1)  # for the lanes of a run to share
-def _built(drawing: str, slip: float) -> tuple[np.ndarray, Model]:
+def _built(drawing: str, slip: float, sparse: bool) -> tuple[np.ndarray, Model]:
     cells = read_drawing(drawing)
-    return cells, _model(cells, slip)
+    return cells, _model(cells, slip, sparse)
 
 
 def read_drawing(text: str) -> np.ndarray:
@@ -93,14 +97,15 @@ def _text_of(path: Path) -> str:
     return content.decode(json.detect_encoding(content), errors="replace")
 
 
-def _model(cells: np.ndarray, slip: float) -> Model:
+def _model(cells: np.ndarray, slip: float, sparse: bool) -> Model:
     here, walled = np.arange(cells.size), np.pad(cells == WALL, 1, constant_values=True)
     rows, columns = divmod(here, cells.shape[1])
     blocked = walled[rows[:, None] + MOVES[:, 0] + 1, columns[:, None] + MOVES[:, 1] + 1]
     moved = here[:, None] + ~blocked * (MOVES @ (cells.shape[1], 1))
     turns, chances = ([0, -1, 1], [1 - slip, slip / 2, slip / 2]) if slip else ([0], [1.0])
     reached = moved[:, (np.arange(4)[:, None] + turns) % 4].ravel()
-    outcomes = reached, np.resize(chances, len(reached)), -np.ones(len(reached)), reached < 0
+    rewards = 1.0 * (cells.ravel()[reached] == GOAL) if sparse else -np.ones(len(reached))
+    outcomes = reached, np.resize(chances, len(reached)), rewards, reached < 0
     pair, terminal = np.arange(len(reached)) // len(turns), np.isin(cells, (WALL, GOAL)).ravel()
     model = Model.of((cells.size, 4), pair, outcomes, terminal)
     starts = (cells == START).ravel()

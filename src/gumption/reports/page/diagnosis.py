@@ -24,7 +24,9 @@ class Finding(NamedTuple):
 def diagnose(entry: Entry) -> list[Finding]:
     """With no reward to learn from, the rest are only its symptoms."""
     checks = CHECKS[:1] if no_reward(entry) else TEXT_CHECKS if entry.record.is_text else CHECKS
-    if entry.record.feedback:  # the logged rewards are not those that it learned from
+    if (
+        entry.record.feedback or entry.record.potential or entry.record.settings.get("curiosity")
+    ):  # the logged rewards are not those that it learned from
         checks = [critic_explains_nothing, stuck_at_a_bound, got_worse, still_improving]
     return [finding for check in checks if (finding := check(entry))]
 

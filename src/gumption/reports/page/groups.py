@@ -136,6 +136,8 @@ def _choices(entry: Entry) -> dict[str, str]:
     chosen |= {
         "--model": record.model and f"{Path(record.model.name).name} ({record.model.mark[:6]})"
     }
+    for option, source in (("--potential", record.potential), ("--reward", record.reward)):
+        chosen[option] = source and f"{Path(source.name).name} ({source.mark[:6]})"
     learned = record.feedback
     chosen |= {
         "its reward": learned and f"{learned.kind} {Path(learned.source).name} ({learned.size})"

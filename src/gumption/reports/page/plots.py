@@ -30,6 +30,8 @@ SIGNALS = {
     "value": "Value",
     "kl": "KL divergence",
     "loss": "Loss",
+    "model_error": "Share of change that the model misses",
+    "expected_return": "Return that the model expects",
     "agreement": "New answers that the learned reward foresaw",
 }
 STYLE: Any = {
@@ -129,7 +131,7 @@ def episode(entry: Entry) -> bytes | None:
         ("reward", sample.rewards, 2),
     ]
     figure, panels = _figure(len(columns), 4, 9.8, 1.55)
-    for axes, (name, values, kind) in zip(panels, columns, strict=True):
+    for index, (axes, (name, values, kind)) in enumerate(zip(panels, columns, strict=True)):
         marker = "." if len(values) < 30 else ""
         axes.plot(
             values,
@@ -138,6 +140,8 @@ def episode(entry: Entry) -> bytes | None:
             marker=marker,
             drawstyle="steps-post" if kind else "default",
         )
+        if sample.predicted is not None and index < sample.predicted.shape[1]:
+            axes.plot(sample.predicted[:, index], "--", color=COLOURS[-1], lw=0.8)
         title = name if name.isprintable() else repr(name)
         axes.set_title(title if len(title) <= 36 else f"…{title[-35:]}")
     figure.supxlabel("Step of the episode", fontsize=9)

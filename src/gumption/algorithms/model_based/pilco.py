@@ -1,0 +1,284 @@
+"""PILCO (Deisenroth and Rasmussen, 2011).
+
+After each trial, fit a Gaussian process to all that has happened. Push a Gaussian over the state
+through the policy and that process, a step at a time, so that the model's doubt widens it. The
+expected return is then a formula, and L-BFGS climbs its exact gradient.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array
+
+from gumption.algorithms.model_based.base import Modeller
+from gumption.algorithms.model_based.circles import Circles
+from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Rollout, Tree
+from gumption.core.settings import COUNT, RATE, Range, setting
+from gumption.core.spec import Problem, Spec
+from gumption.core.vectors import as_vector
+from gumption.ops.gaussians import Belief, Bumps, expected, through_bumps, through_sines
+
+KEPT_STEPS, REWARD_SAMPLES, SHAPE_EVERY = 10_000, 128, 80
+
+
+class Policy(eqx.Module):
+    spec: Spec = eqx.field(static=True)
+    controller: Bumps
+    """Its sine is the action. With no heights yet, the policy is random."""
+    model: Bumps
+    """Of the change in the observation. It is kept for reports."""
+
+
+class State(NamedTuple):
+    policy: Policy
+    steps: Array
+    """Rows of observation, action, next observation, reward, `terminated` and `first`."""
+    added: Array
+    reflected: Array
+    """The iteration up to which the policy has been improved."""
+
+
+class Beliefs(NamedTuple):
+    """All that a forecast needs but the controller."""
+
+    start: Belief
+    dynamics: Tree
+    outcomes: Bumps
+    """Of the reward less its mean, and of the chance of an end."""
+    usual_reward: Array
+    draws: AnyArray
+
+
+@dataclass(frozen=True, kw_only=True)
+class PILCO(Modeller):
+    """PILCO: Gaussian processes, for a small, smooth system and a handful of trials."""
+
+    accepts: ClassVar[str] = "a few continuous actions; up to 12 plain numbers"
+    shaping: ClassVar[tuple[str, ...]] = ("history", "frames", "bumps", "points")
+    search: ClassVar[Any] = {"bumps": (10, 30, 50), "climbs": (30, 60, 120)}
+    settles: ClassVar[bool] = True
+    widest: ClassVar[int] = 12
+
+    gamma: float = setting(1.0, "Discount per step.", RATE)
+    horizon: int = setting(40, "Steps that it looks ahead from the start.", Range(1, 1000))
+    bumps: int = setting(30, "Radial basis functions in the policy.", Range(2, 1000))
+    points: int = setting(320, "Steps in the Gaussian process, spread over all.", Range(10, 1000))
+    climbs: int = setting(150, "Gradients that L-BFGS takes after each trial.", COUNT)
+
+    @classmethod
+    def refusal(cls, spec: Spec) -> str | None:
+        few = not spec.actions.options and spec.actions.continuous <= 4
+        return super().refusal(spec) or (None if few else "needs up to 4 continuous (Box) actions")
+
+    @classmethod
+    def default_steps(cls, spec: Spec) -> int:
+        return 400
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        trial = min(problem.limit or cls.horizon, max(2, problem.steps // 4))
+        trial *= max(1, min(cls.horizon, problem.steps // 4) // trial)
+        return {"rollout_steps": trial, "horizon": min(cls.horizon, problem.limit or cls.horizon)}
+
+    def init(self, spec: Spec, key: Array) -> State:
+        size, actions = sum(each.size for each in spec.observation.fields), spec.actions.continuous
+
+        def flat(points: int, inputs: int, outputs: int) -> Bumps:
+            return Bumps(
+                jnp.zeros((points, inputs)),
+                jnp.ones((outputs, inputs)),
+                jnp.zeros((outputs, points)),
+            )
+
+        policy = Policy(
+            spec, flat(self.bumps, size, actions), flat(self.points, size + actions, size)
+        )
+        return State(
+            policy, jnp.zeros((KEPT_STEPS, 2 * size + actions + 3)), jnp.int32(0), jnp.uint32(0)
+        )
+
+    def policy(self, state: State) -> Policy:
+        return state.policy
+
+    def adopt(self, state: State, policy: Policy) -> State:
+        return state._replace(policy=policy)
+
+    def act(
+        self, policy: Policy, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
+    ) -> tuple[Tree, Action, Tree]:
+        values = jnp.sin(policy.controller(as_vector(policy.spec, obs, jnp)))
+        if explore:
+            uniform = jax.random.uniform(key, values.shape, minval=-1, maxval=1)
+            values = jnp.where(policy.controller.heights.any(), values, uniform)
+        return carry, Action(jnp.zeros((len(values), 0), jnp.int32), values), ()
+
+    def predict(self, policy: Policy, before: Array, action: Action) -> Array:
+        return before + policy.model(jnp.concatenate([before, action.values], -1))
+
+    def learn(
+        self, state: State, rollout: Rollout, key: Array, clock: Clock
+    ) -> tuple[State, Metrics]:
+        """Only stores the trial. The work is done by `reflect`, outside compiled code."""
+        steps, spec = rollout.steps, state.policy.spec
+        before, after = (as_vector(spec, obs, jnp) for obs in (steps.obs, steps.next_obs))
+        rest = jnp.stack([steps.reward, steps.terminated, steps.first], -1)
+        rows = jnp.concatenate([before, steps.action.values, after, rest], -1).reshape(
+            steps.reward.size, -1
+        )
+        places = (state.added + jnp.arange(len(rows))) % KEPT_STEPS
+        return state._replace(
+            steps=state.steps.at[places].set(rows), added=state.added + len(rows)
+        ), {}
+
+    def expected_return(
+        self, controller: Bumps, beliefs: Beliefs, circles: Circles, spec: Spec
+    ) -> Array:
+        size, actions, process = circles.size, spec.actions.continuous, beliefs.dynamics
+
+        def step(now: tuple[Belief, Array], _: None) -> tuple[tuple[Belief, Array], Array]:
+            joint, seen = circles.observed(now[0])
+            joint = joint.joined(seen, through_bumps(controller, joint.of(seen)))
+            joint = joint.joined(
+                raw := _last(joint, actions), through_sines(joint.of(raw), np.zeros(actions))
+            )
+            inputs = np.r_[seen, done := _last(joint, actions)]
+            reward, ending = expected(beliefs.outcomes, joint.of(inputs))[0]
+            joint = joint.joined(
+                inputs, through_bumps(process.bumps, joint.of(inputs), process[1:])
+            )
+            joint = joint.of(np.r_[:size, done, _last(joint, size)])
+            reward += beliefs.usual_reward
+            if self.reward is not None:
+                reward = self.expected_reward(joint, beliefs.draws, circles, spec)
+            adding = np.hstack([np.eye(size), np.zeros((size, actions)), np.eye(size)])
+            covariance = adding @ joint.covariance @ adding.T
+            after = Belief(adding @ joint.mean, (covariance + covariance.T) / 2)
+            return (after, self.gamma * now[1] * (1 - jnp.clip(ending, 0, 1))), now[1] * reward
+
+        return jax.lax.scan(step, (beliefs.start, jnp.ones(())), length=self.horizon)[1].sum()
+
+    def expected_reward(self, joint: Belief, draws: Array, circles: Circles, spec: Spec) -> Array:
+        """The user's function may be anything, so this is a mean over fixed draws."""
+        jitter = jnp.diag(1e-6 * jnp.diag(joint.covariance) + 1e-12)
+        points = joint.mean + draws @ jnp.linalg.cholesky(joint.covariance + jitter).T
+        before, values, change = jnp.split(
+            points, [circles.size, len(joint.mean) - circles.size], axis=1
+        )
+        action = Action(jnp.zeros((len(points), 0), jnp.int32), values)
+        return self.paid(
+            spec, circles.observation(before), action, circles.observation(before + change)
+        ).mean()
+
+    def reflect(
+        self, state: State, seed: int, go_on: Callable[[], bool]
+    ) -> tuple[State, dict[str, float]]:
+        """Refit the model and climb its expected return, while `go_on` allows."""
+        from scipy.optimize import minimize
+
+        spec, rng = state.policy.spec, np.random.default_rng([seed, int(state.added)])
+        rows = np.asarray(state.steps, np.float64)[: int(state.added)]
+        seen = rows[:, : state.policy.controller.centres.shape[1]]
+        beliefs, circles, model = self.believe(rows, seen.shape[1], rng)
+        widths = np.where(seen.std(0) > 0, seen.std(0), 1.0)
+        controller: Any = jax.tree.map(lambda x: np.asarray(x, np.float64), state.policy.controller)
+        if not controller.heights.any():
+            centres = rng.choice(seen, self.bumps) + 0.5 * widths * rng.normal(
+                size=controller.centres.shape
+            )
+            lengths = np.sqrt(len(widths) / 2) * widths * controller.lengths
+            controller = Bumps(centres, lengths, 0.1 * rng.normal(size=controller.heights.shape))
+        with jax.enable_x64():
+            flat, unravel = ravel_pytree(jax.tree.map(np.zeros_like, controller))
+            best: Any = [np.inf, controller]
+
+            def moved(change: Array) -> Bumps:
+                centres, lengths, heights = unravel(change)
+                return Bumps(
+                    controller.centres + widths * centres,
+                    controller.lengths * jnp.exp(lengths),
+                    controller.heights + heights,
+                )
+
+            def cost(change: np.ndarray) -> tuple[float, np.ndarray]:
+                tried, pull_back = jax.vjp(moved, change)
+                value, slope = self._climb(tried, beliefs, circles, spec)
+                gradient = np.asarray(pull_back(slope)[0])
+                if not (np.isfinite(value) and np.isfinite(gradient).all()):
+                    return abs(min(best[0], 1e9)) + 1, np.zeros(len(change))
+                if -value < best[0]:
+                    best[:] = -float(value), tried
+                return -float(value) / unit, -gradient / unit
+
+            def watch(intermediate_result: Any) -> None:
+                if not go_on():
+                    raise StopIteration
+
+            unit, limits = (
+                rows[:, -3].std() or 1.0,
+                {"maxfun": self.climbs, "maxcor": 30, "ftol": 0, "gtol": 0},
+            )
+            minimize(
+                cost, np.asarray(flat), method="L-BFGS-B", jac=True, callback=watch, options=limits
+            )
+        policy = jax.tree.map(lambda x: np.asarray(x, np.float32), Policy(spec, best[1], model))
+        return state._replace(policy=policy), {"expected_return": -best[0]} if np.isfinite(
+            best[0]
+        ) else {}
+
+    @cached_property
+    def _climb(self) -> Any:
+        return jax.jit(jax.value_and_grad(self.expected_return), static_argnums=(2, 3))
+
+    def believe(
+        self, rows: np.ndarray, size: int, rng: np.random.Generator
+    ) -> tuple[Beliefs, Circles, Bumps]:
+        """Also gives a model of the observation itself."""
+        from scipy.stats import qmc
+
+        from gumption.ops.gaussian_process import fit_process, spread_out
+
+        circles, starts = Circles.among(rows[:, :size]), rows[rows[:, -1] > 0, :size]
+        starts = circles.state(starts if len(starts) else rows[:1, :size])
+        starts = circles.state(circles.observation(starts), near=starts[:1])
+        # So few starts may well understate how they vary.
+        floor = np.diag((0.1 * circles.state(rows[:, :size]).std(0)) ** 2 / len(starts) + 1e-12)
+        start = Belief(
+            starts.mean(0), np.atleast_2d(np.cov(starts.T, bias=len(starts) < 2)) + floor
+        )
+        inputs, after, rest = np.split(rows, [-size - 3, -3], axis=1)
+        inputs, after, rest = (
+            each[spread_out(inputs, self.points)] for each in (inputs, after, rest)
+        )
+        before, usual = circles.state(inputs[:, :size]), rest[:, 0].mean()
+        dynamics = fit_process(inputs, circles.state(after, near=before) - before)
+        outcomes = fit_process(inputs, rest[:, :2] - [usual, 0]).bumps
+        model = (
+            fit_process(inputs, after - inputs[:, :size]).bumps if circles.sines else dynamics.bumps
+        )
+        width = 2 * circles.size + inputs.shape[1] - size
+        draws = qmc.MultivariateNormalQMC(np.zeros(width), rng=rng).random(REWARD_SAMPLES)
+        spare = -len(inputs) % SHAPE_EVERY
+        dynamics = dynamics._replace(
+            bumps=_padded(dynamics.bumps, spare),
+            known=np.pad(dynamics.known, ((0, 0), (0, spare), (0, spare))),
+        )
+        beliefs = Beliefs(
+            start, dynamics, _padded(outcomes, spare), usual, np.vstack([draws, -draws])
+        )
+        return beliefs, circles, _padded(model, self.points - len(inputs))
+
+
+def _last(belief: Belief, count: int) -> np.ndarray:
+    return np.arange(len(belief.mean) - count, len(belief.mean))
+
+
+def _padded(bumps: Any, spare: int) -> Any:
+    centres = np.pad(bumps.centres, ((0, spare), (0, 0)), mode="edge")
+    return bumps._replace(centres=centres, heights=np.pad(bumps.heights, ((0, 0), (0, spare))))
