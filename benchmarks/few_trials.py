@@ -14,7 +14,7 @@ import gumption
 
 EXAMPLES = HERE.parent / "examples"
 ROOMS = f"{EXAMPLES}/rooms.txt --env-arg sparse=true --max-episode-steps 60 --algo ppo --steps 3e5"
-CUP, BITS = "gumption/BallInCup-v0 --steps 12000", "gumption/BitFlip-v0 --steps 4e5"
+CUP, BITS = "gumption/BallInCup-v0 --steps 12000", "gumption/BitFlip-v0 --steps 1.5e5"
 
 
 class Trial(NamedTuple):

@@ -76,7 +76,7 @@ class ReplayAgent(SeeingAgent):
             "replay_size": min(cls.replay_size, max(100_000, problem.steps), fitting),
             "warmup_steps": min(cls.warmup_steps, problem.steps // 10),
             "random_warmup": not problem.pretrained,
-        } | ({"hindsight": True, "n_steps": 1, "gamma": 0.95} if problem.goals else {})
+        } | ({"hindsight": True, "n_steps": 1, "gamma": 0.98} if problem.goals else {})
 
     @classmethod
     def default_updates(cls, rows: int) -> int:

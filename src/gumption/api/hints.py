@@ -103,7 +103,7 @@ def require_potential(potential: Any, agent: Agent, simulator: Simulator) -> Non
 def find_goals(simulator: Simulator) -> Goals | str:
     """The means to reward other goals, or why there is none."""
     spec, name = simulator.spec, simulator.recipe.name
-    if (places := goal_fields(spec)) is None:
+    if (places := goal_fields(spec.observation)) is None:
         return f"the observation of {name} has no achieved_goal and desired_goal"
     achieved, desired = (spec.observation.fields[place] for place in places)
     if achieved.shape != desired.shape or spec.has_images:

@@ -243,7 +243,7 @@ def bare_record(
 def _may_use_hindsight(request: Request, simulator: Simulator, reasons: list[str]) -> bool:
     given = {key: str(value).lower() for key, value in request.settings.items()}
     asked = given.get("hindsight") == "true"
-    if given.get("hindsight") == "false" or not (asked or goal_fields(simulator.spec)):
+    if given.get("hindsight") == "false" or not (asked or goal_fields(simulator.spec.observation)):
         return False
     others = {
         "demonstrations": request.demos or request.expert,

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from gumption.core.errors import InputError
-from gumption.core.spec import Spec
+from gumption.core.spaces import Space
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
 
-def goal_fields(spec: Spec) -> tuple[int, int] | None:
+def goal_fields(space: Space) -> tuple[int, int] | None:
     """The places of the achieved and the desired goal among the observation's fields."""
-    places = {each.path: place for place, each in enumerate(spec.observation.fields)}
+    places = {each.path: place for place, each in enumerate(space.fields)}
     found = places.get((ACHIEVED,)), places.get((DESIRED,))
     return None if found[0] is None or found[1] is None else (found[0], found[1])
 

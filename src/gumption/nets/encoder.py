@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from gumption.core.goals import goal_fields
 from gumption.core.records import Obs
 from gumption.core.spaces import Field, Space
 from gumption.nets.contrast import Contrast
@@ -14,7 +15,10 @@ from gumption.ops.statistics import CLIP, Moments
 
 
 class Encoder(eqx.Module):
-    """Standardises Box fields by their running moments, and one-hot encodes discrete ones."""
+    """Standardises Box fields by their running moments, and one-hot encodes discrete ones.
+
+    With goals it adds the gap between them and its size, on which most values turn.
+    """
 
     space: Space = eqx.field(static=True)
     moments: Moments
@@ -25,7 +29,9 @@ class Encoder(eqx.Module):
     def of(cls, space: Space, flat: bool = True) -> "Encoder":
         images = {i: Contrast.of(f) for i, f in enumerate(space.fields) if f.image and not flat}
         others = [field for index, field in enumerate(space.fields) if index not in images]
-        return cls(space, Moments.empty(sum(f.size for f in others if not f.discrete)), images)
+        gaps = sum(space.fields[place].size for place in _goals(space))
+        numbers = gaps + sum(field.size for field in others if not field.discrete)
+        return cls(space, Moments.empty(numbers), images)
 
     @property
     def width(self) -> int:
@@ -57,7 +63,19 @@ class Encoder(eqx.Module):
                 one_hots.append(_one_hot(field, flat))
             elif index not in self.images:
                 numbers.append(flat.astype(jnp.float32))
+        if places := _goals(self.space):
+            achieved, desired = (obs.features[each].reshape(*batch, -1) for each in places)
+            gap = desired.astype(jnp.float32) - achieved.astype(jnp.float32)
+            gap = jnp.sign(gap) if self.space.fields[places[0]].discrete else gap
+            numbers += [gap, jnp.abs(gap)]
         return jnp.concatenate(numbers, axis=-1), one_hots
+
+
+def _goals(space: Space) -> tuple[int, ...]:
+    """The places of two goals that can be compared."""
+    achieved, desired = places = goal_fields(space) or (0, 0)
+    one, other = space.fields[achieved], space.fields[desired]
+    return places if achieved != desired and one.shape == other.shape and not one.image else ()
 
 
 def _one_hot(field: Field, flat: Array) -> Array:

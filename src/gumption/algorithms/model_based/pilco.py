@@ -25,7 +25,7 @@ from gumption.core.spec import Problem, Spec
 from gumption.core.vectors import as_vector
 from gumption.ops.gaussians import Belief, Bumps, expected, through_bumps, through_sines
 
-KEPT_STEPS, REWARD_SAMPLES, SHAPE_EVERY = 10_000, 128, 80
+KEPT_STEPS, REWARD_SAMPLES, SHAPE_EVERY = 10_000, 1024, 80
 
 
 class Policy(eqx.Module):
@@ -248,7 +248,7 @@ class PILCO(Modeller):
         starts = circles.state(starts if len(starts) else rows[:1, :size])
         starts = circles.state(circles.observation(starts), near=starts[:1])
         # So few starts may well understate how they vary.
-        floor = np.diag((0.1 * circles.state(rows[:, :size]).std(0)) ** 2 / len(starts) + 1e-12)
+        floor = np.diag((0.05 * circles.state(rows[:, :size]).std(0)) ** 2 / len(starts) + 1e-12)
         start = Belief(
             starts.mean(0), np.atleast_2d(np.cov(starts.T, bias=len(starts) < 2)) + floor
         )

@@ -21,7 +21,7 @@ from gumption.memory.pool import Pool
 from gumption.memory.replay import Batch, Replay
 from gumption.ops.host import on_host
 
-SHARE, REUSE, POOL_SIZE, FURTHEST = 0.8, 8, 16_384, 128
+SHARE, REUSE, POOL_SIZE, FURTHEST = 0.5, 8, 16_384, 128
 """Of each batch; how often a relabelled step is learned from; and how far ahead goals come from."""
 
 
@@ -93,7 +93,7 @@ class Hindsight(Enriched):
 
     @property
     def _places(self) -> tuple[int, int]:
-        places = goal_fields(self.spec)
+        places = goal_fields(self.spec.observation)
         assert places is not None
         return places
 
