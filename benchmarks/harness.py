@@ -1,5 +1,6 @@
 """What the benchmarks share: the peers' virtual environments, and running a measurement."""
 
+import argparse
 import json
 import os
 import subprocess
@@ -7,12 +8,14 @@ import sys
 import tempfile
 import time
 import venv
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
 GUMPTION = [sys.executable, "-m", "gumption"]
 SEEDS = (0, 1, 2)
+Figures = dict[str, float]
 PEERS = {
     "sb3": [
         "torch==2.13.0",
@@ -70,3 +73,28 @@ def print_table(header: list[str], rows: list[list[object]]) -> None:
     print()
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def train(out: Path, seed: int, words: str) -> dict[str, Any]:
+    return measure(*GUMPTION, "train", *words.split(), "--seed", seed, "--out", out, "--json")
+
+
+def score(run: Path | str, episodes: int, words: str = "") -> dict[str, Any]:
+    return measure(*GUMPTION, "eval", run, "--episodes", episodes, *words.split(), "--json")
+
+
+def success(run: Path | str, episodes: int, words: str = "") -> float:
+    return score(run, episodes, words)["info"]["is_success"]["at_end"]
+
+
+def each_seed(*trials: Callable[[Path, int], Figures]) -> None:
+    """Runs those that the command line names, each in an empty folder."""
+    parser, named = argparse.ArgumentParser(), {each.__name__: each for each in trials}
+    parser.add_argument("names", nargs="+", choices=named)
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    given = parser.parse_args()
+    for name in given.names:
+        for seed in given.seeds:
+            with tempfile.TemporaryDirectory() as home:
+                figures = named[name](Path(home), seed)
+            print_table([name, *figures], [[seed, *(f"{x:.4g}" for x in figures.values())]])

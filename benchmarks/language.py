@@ -3,18 +3,16 @@
 python benchmarks/language.py grpo|talk|unhurried|thumbs [--seeds 0 1 2]
 """
 
-import argparse
 import itertools
 import json
 import random
 import re
 import resource
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
-from harness import GUMPTION, HERE, SEEDS, measure, print_table
+from harness import GUMPTION, HERE, each_seed, measure
 
 sys.path.append(str(HERE.parent))
 from examples.language import largest_of_three, names_the_largest
@@ -107,17 +105,5 @@ def thumbs(home: Path, seed: int) -> dict[str, Any]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser()
-    trials = {each.__name__: each for each in (grpo, talk, unhurried, thumbs)}
-    parser.add_argument("trial", choices=trials)
-    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
-    given = parser.parse_args()
-    for seed in given.seeds:
-        with tempfile.TemporaryDirectory() as home:
-            figures = trials[given.trial](Path(home), seed)
-        print_table(["seed", *figures], [[seed, *(f"{x:.3g}" for x in figures.values())]])
-
-
 if __name__ == "__main__":
-    main()
+    each_seed(grpo, talk, unhurried, thumbs)

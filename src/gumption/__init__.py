@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from gumption.live.bandit import Decision as Decision
     from gumption.reports.estimate import Estimate as Estimate
     from gumption.reports.evaluation import Evaluation as Evaluation
+    from gumption.run.framed_policies import AdaptingPolicy as AdaptingPolicy
+    from gumption.run.framed_policies import MultiTaskPolicy as MultiTaskPolicy
     from gumption.run.game_policy import GamePolicy as GamePolicy
     from gumption.run.loop import Report as Report
     from gumption.run.policy import Policy as Policy
@@ -82,6 +84,8 @@ _HOMES = {
     "Tuning": "api.results",
     "Evaluation": "reports.evaluation",
     "Policy": "run.policy",
+    "AdaptingPolicy": "run.framed_policies",
+    "MultiTaskPolicy": "run.framed_policies",
     "Report": "run.loop",
     "Agent": "core.protocols",
     "CompiledEnv": "core.protocols",

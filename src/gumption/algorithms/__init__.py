@@ -6,6 +6,9 @@ from gumption.algorithms.actor_critic.td3 import TD3
 from gumption.algorithms.bandits.epsilon_greedy import EpsilonGreedy
 from gumption.algorithms.bandits.thompson import LinearThompson, Thompson
 from gumption.algorithms.bandits.ucb import UCB, LinUCB
+from gumption.algorithms.hierarchy.hac import HAC
+from gumption.algorithms.meta.maml import MAML
+from gumption.algorithms.meta.rl2 import RL2
 from gumption.algorithms.model_based.mbpo import MBPO
 from gumption.algorithms.model_based.pets import PETS
 from gumption.algorithms.model_based.pilco import PILCO
@@ -75,6 +78,8 @@ TAUGHT: dict[str, type[Agent]] = {
     "reward-model": RewardModel,
 }
 """Those that need a log or an expert."""
-OFFERED = ALGORITHMS | TAUGHT | {"alphazero": AlphaZero}
+STRUCTURED: dict[str, type[Agent]] = {"rl2": RL2, "maml": MAML, "hac": HAC}
+"""Those that need more of an environment: tasks to draw, or goals."""
+OFFERED = ALGORITHMS | STRUCTURED | TAUGHT | {"alphazero": AlphaZero}
 BUILT_IN: dict[str, type[Agent]] = OFFERED | {"solved": Solved}
 """Also those that a run may hold but `--algo` does not offer."""

@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from gumption.core.errors import InputError
 from gumption.core.references import code_mark, digest, source_of, split_file_reference
-from gumption.envs.recipes import MINATAR, Recipe, find_recipe
+from gumption.envs.recipes import MINATAR, Recipe, Several, find_recipe
 from gumption.run.folder import SEARCH, SEEDS, Record, RunFolder
 
 _marks: dict[int, str] = {}
@@ -35,6 +35,8 @@ def mark_of(recipe: Recipe) -> str:
     """What the name, the reference and the arguments leave unsaid of which environment this is."""
     if recipe.arguments and not storable(recipe)[1]:
         return uuid.uuid4().hex
+    if isinstance(recipe.target, Several):
+        return "+".join(map(mark_of, recipe.target.recipes))
     if (data := Path(recipe.reference or "")).is_absolute() and data.is_file():  # a table or a maze
         with data.open("rb") as content:
             return hashlib.file_digest(content, "sha256").hexdigest()[:16]
@@ -111,7 +113,7 @@ def stored_recipe(
         hint = " If the run's environment has moved, give it with --env." if env is None else ""
         raise InputError(f"{error}{hint}") from None
     if env is not None and not same_name:
-        return replace(recipe, columns=record.spec.columns)
+        return recipe.seen_as(record.spec)
     missing = [key for key in record.env_args if key not in given]
     if missing and not recipe.takes_stored_arguments:
         raise InputError(
@@ -119,11 +121,13 @@ def stored_recipe(
             "Give them again: "
             + " ".join(f"--env-arg {key}={record.env_args[key]!r}" for key in missing)
         )
-    return replace(recipe, arguments=record.env_args | given, columns=record.spec.columns)
+    return replace(recipe, arguments=record.env_args | given).seen_as(record.spec)
 
 
 def source_inside(reference: str, folder: Path) -> bool:
     """Whether importing this reference would run code from within the folder."""
+    if "\n" in reference:
+        return any(source_inside(line, folder) for line in reference.split("\n"))
     sources = []
     if Path(reference).is_absolute() and not split_file_reference(reference):
         return False  # a table or a drawing is data

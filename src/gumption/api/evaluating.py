@@ -16,6 +16,7 @@ from gumption.api.wiring import build_evaluator
 from gumption.core.columns import Columns
 from gumption.core.errors import InputError, require_extra
 from gumption.core.images import LONGEST_SIDE
+from gumption.core.observations import NO_COST
 from gumption.core.references import load_from_file, split_file_reference
 from gumption.core.signals import deferred_signals
 from gumption.envs.recipes import Recipe, find_recipe
@@ -71,6 +72,7 @@ def eval(
     which: str = "best",
     baseline: PolicyLike | None = None,
     trace: str | os.PathLike[str] | None = None,
+    cost_limit: float | None = None,
     env: Any = None,
     env_args: Mapping[str, Any] | None = None,
     max_episode_steps: int | None = None,
@@ -98,10 +100,22 @@ def eval(
     policy = field["policy"].policy
     recipe, single = find_venue(run, field["policy"], env, env_args, limit)
 
+    asked = options.cost_limit(cost_limit)
+    stored = one_run(run).read_record().cost_limit if policy and not callable(run) else None
+    cost_limit = stored if asked is None else asked
+
     scores, transcripts = {}, {}
     for name, contestant in field.items():
         # Opened for each, since every run has its own way of reading observations.
-        shown = replace(recipe, columns=contestant.columns)
+        shown = recipe.seen_as(contestant.policy.spec if contestant.policy else None)
+        if (
+            policy
+            and policy.spec.trial
+            and not (contestant.policy and contestant.policy.spec.trial)
+        ):
+            raise InputError(
+                "This policy is scored on whole trials, so its --baseline must adapt too."
+            )
         with deferred_signals(), Simulator(shown, workers, single, timeout) as simulator:
             contestant.prepare(simulator)
             if trace_path and any(each.columns for each in field.values()):
@@ -117,13 +131,17 @@ def eval(
             transcripts[name] = Transcript(evaluator.envs, spec, keep_steps=bool(trace_path))
             player = contestant.player(evaluator, seed)
             scores[name] = evaluator.play(player, seed, episodes, horizon, transcripts[name])
+        if costs := transcripts[name].costs:
+            scores[name] = replace(scores[name], costs=[costs[i] for i in range(episodes)])
+        elif asked is not None:
+            raise InputError(NO_COST)
     if trace_path:
         storage.write_text(trace_path, as_csv(transcripts, spec, seed))
     infos = {name: transcript.info_means() for name, transcript in transcripts.items()}
     rival = None
     if baseline is not None:
-        rival = Evaluation(scores["baseline"], horizon, infos["baseline"])
-    return Evaluation(scores["policy"], horizon, infos["policy"], rival, trace_path)
+        rival = Evaluation(scores["baseline"], horizon, infos["baseline"], cost_limit=cost_limit)
+    return Evaluation(scores["policy"], horizon, infos["policy"], rival, trace_path, cost_limit)
 
 
 def is_game_run(given: Any) -> bool:
@@ -188,7 +206,7 @@ def find_venue(
         return stored_recipe(record, folder.path, env, env_args, limit), record.single_instance
     if env is None:
         raise InputError(f"Say where {run} should play: --env ENV.")
-    return find_recipe(env, env_args, limit), False
+    return find_recipe(env, env_args, limit).seen_as(None), False
 
 
 def _trace_path(trace: str | os.PathLike[str]) -> Path:

@@ -83,6 +83,11 @@ def export(
             "train with --algo mbpo."
         )
     policy = load(folder.path, which, algo)
+    if policy.spec.trial and policy.spec.trial.steps:
+        raise InputError(
+            "This policy has no ONNX form, since it changes its weights as it adapts. Serve it "
+            "from Python, or train with --algo rl2."
+        )
     exported = Exported(policy)
     model = exported.build(version("gumption"))
     agreement = check(model.SerializeToString(), exported)

@@ -103,7 +103,7 @@ def fit(
         recipe = None
         if env is not None:
             recipe = new_recipe(env, env_args, options.max_episode_steps(max_episode_steps), folder)
-            recipe = replace(recipe, columns=log.spec.columns)
+            recipe = recipe.seen_as(log.spec)
             record = replace(record, **environment_facts(recipe))
         elif log.environment:
             known, arguments, limit = log.environment

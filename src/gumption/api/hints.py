@@ -54,7 +54,9 @@ def stored_function(option: str, record: Record, folder: Path, given: Any = None
 
 
 def own_method(simulator: Simulator, name: str) -> Any:
-    """Of the environment, or of any wrapper around it."""
+    """Of the environment, or of any wrapper around it. Several tasks have none in common."""
+    if len(simulator.recipe.parts) > 1:
+        return None
     env: Any = (
         simulator.compiled.env
         if simulator.natively_compiled and simulator.compiled

@@ -11,6 +11,7 @@ from gumption.api.algorithms import Algo, stored_agent
 from gumption.api.hints import find_function, informed
 from gumption.core.errors import InputError, require_extra
 from gumption.run.compilation import configure_jax
+from gumption.run.framed_policies import AdaptingPolicy, MultiTaskPolicy
 from gumption.run.policy import Policy
 from gumption.run.randomness import Purpose, derive_key
 from gumption.run.seeds import one_run
@@ -49,11 +50,14 @@ def load(
                 "Give it again: reward=... in Python."
             )
         agent = informed(agent, record.spec, find_function("reward", reward)[0], None)
+    record = replace(record, spec=replace(record.spec, costed=False))
     agent = wrapped(agent, record.spec)
     configure_jax()
     template = jax.eval_shape(
         lambda: agent.policy(agent.init(record.spec, derive_key(0, Purpose.INIT, 0)))
     )
-    policy = Policy(agent, record.spec, from_tensors("policy", template, tensors), facts["horizon"])
+    spec = record.spec
+    kind = AdaptingPolicy if spec.trial else MultiTaskPolicy if spec.tasks else Policy
+    policy = kind(agent, spec, from_tensors("policy", template, tensors), facts["horizon"])
     policy.run = folder.path
     return policy

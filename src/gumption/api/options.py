@@ -23,6 +23,7 @@ def _optional_float(name: str, within: Range) -> Callable[[Any], float | None]:
 
 time = _optional_float("--time", Range(0, 10**9, open_low=True))
 stop_at = _optional_float("--stop-at", Range())
+cost_limit = _optional_float("--cost-limit", NON_NEGATIVE)
 holdout = _optional_float("--holdout", Range(0, 0.9))
 step_timeout = _optional_float("--step-timeout", NON_NEGATIVE)
 steps = _optional_int("--steps", Range(1, 10**15))

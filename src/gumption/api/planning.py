@@ -7,6 +7,7 @@ from typing import Any
 
 from gumption.algorithms import BUILT_IN
 from gumption.algorithms.language import METHODS
+from gumption.algorithms.model_based.base import Modeller
 from gumption.api.algorithms import (
     find_algorithm,
     lacking,
@@ -25,6 +26,13 @@ from gumption.api.defaults import (
 )
 from gumption.api.environments import mark_of, storable
 from gumption.api.hints import find_goals
+from gumption.api.structure import (
+    family_notes,
+    refuse_beside,
+    require_goals,
+    require_tasks,
+    require_turns,
+)
 from gumption.core.errors import InputError
 from gumption.core.goals import goal_fields
 from gumption.core.protocols import Agent
@@ -64,6 +72,8 @@ class Request:
     expert: bool = False
     learns_reward: bool = False
     shaped: bool = False
+    cost_limit: float | None = None
+    reset_free: bool = False
     side_by_side: bool = False
     """Whether other runs will have copies of the environment at the same time."""
     turns: int = 1
@@ -82,13 +92,31 @@ class Plan:
         return Template(replace(self.record, **changes), self.steps_played)
 
 
+def framed(recipe: Recipe, request: Request) -> Recipe:
+    """As the policy to start from sees it, or else as the algorithm needs it."""
+    if request.earlier:
+        return replace(recipe.seen_as(request.earlier[1].spec), columns=recipe.columns)
+    if request.algorithm is None:
+        return recipe
+    name, algorithm = request.algorithm
+    known = {key: x for key, x in request.settings.items() if not lacking(algorithm, [key])}
+    return replace(recipe, trial=algorithm.trial(read_settings(algorithm, name, known)))
+
+
 def plan(request: Request, simulator: Simulator) -> Plan:
     if request.earlier:
         simulator.expect(replace(request.earlier[1].spec, atari=simulator.spec.atari))
         if simulator.spec.masked != request.earlier[1].spec.masked:
             raise InputError("A table holds no masks, so its policy cannot train on with them.")
-    spec, reasons = simulator.spec, list[str]()
+    simulator.expect(replace(simulator.spec, costed=request.cost_limit is not None))
+    spec, reasons = simulator.spec, family_notes(simulator)
     backend = request.backend
+    if request.reset_free or (spec.costed and not simulator.natively_compiled):
+        if backend == "compiled":
+            raise InputError("This run steps its environment from Python. Leave --backend out.")
+        backend = "python"
+    if request.reset_free:
+        require_goals("--reset-free", simulator)
     if request.expert:
         if backend == "compiled" or simulator.vector:
             raise InputError("An expert is asked from Python, about one environment at a time.")
@@ -101,7 +129,8 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         fitting = steps_in(request.time / request.turns, step_seconds, spec)
         expected = min(expected or fitting, fitting)
 
-    goals = _may_use_hindsight(request, simulator, reasons)
+    own_goals = request.algorithm and request.algorithm[1].sets_goals
+    goals = not (own_goals or spec.trial) and _may_use_hindsight(request, simulator, reasons)
     if request.algorithm is None and goals and (name := choose_for_goals(spec, request.settings)):
         reasons.append(
             f"Chose {name}, since it can learn goals in hindsight; --algo picks another."
@@ -111,7 +140,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         reasons.append(f"Chose {name}, which imitates at first; --algo picks another.")
     elif request.algorithm is None:
         steps_bind = request.time is None or step_seconds > SLOW_STEP_SECONDS
-        tabular = suits_a_table(spec, expected) and not request.learns_reward
+        tabular = suits_a_table(spec, expected) and not (request.learns_reward or spec.costed)
         if tabular:
             tabular, surveyed = _shows_its_state(
                 request, simulator, expected or Agent.default_steps(spec)
@@ -169,6 +198,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     usual: dict[str, Any] = {"frames": ATARI_FRAMES} if spec.atari and spec.has_images else {}
     agent = algorithm(**usual | algorithm.defaults(problem) | settings)
     _require_images(spec, settings)
+    _require_structure(request, simulator, name, agent)
     if getattr(agent, "hindsight", False) and not problem.goals:
         raise InputError(f"{name} cannot use hindsight. Use dqn, sac, td3 or simba.")
     if hasattr(agent, "reflect") and (request.demos or request.learns_reward or agent.curiosity):
@@ -184,11 +214,14 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         agent.reads_history and not problem.recurrent and agent.frames == 1 and not problem.images
     )
     may_survey &= not (request.demos or agent.offline or request.learns_reward or problem.goals)
+    may_survey &= not (spec.trial or request.reset_free)
     record = replace(
         new_record(request, simulator, backend, name, agent),
         single_instance=single,
         survey_due=survey_size(spec, expected) if may_survey else 0,
         steps=budget,
+        cost_limit=request.cost_limit,
+        reset_free=request.reset_free,
     )
     return Plan(record, agent, reasons, steps_played, expected)
 
@@ -249,6 +282,7 @@ def _may_use_hindsight(request: Request, simulator: Simulator, reasons: list[str
         "demonstrations": request.demos or request.expert,
         "a learned reward": request.learns_reward,
         "a potential": request.shaped,
+        "a cost limit": request.cost_limit is not None,
         "curiosity": given.get("curiosity", "0") not in ("0", "0.0"),
         "a history": given.get("history", "0") != "0"
         or bool(request.earlier and request.earlier[1].settings.get("history")),
@@ -260,6 +294,34 @@ def _may_use_hindsight(request: Request, simulator: Simulator, reasons: list[str
         raise InputError(f"Hindsight cannot be used, since {cause}. Leave hindsight out.")
     reasons.append(f"Hindsight is off, since {cause}.")
     return False
+
+
+def _require_structure(request: Request, simulator: Simulator, name: str, agent: Agent) -> None:
+    spec = simulator.spec
+    taught = {
+        "--demos": request.demos,
+        "--expert": request.expert,
+        "a learned reward": request.learns_reward,
+    }
+    rewarded = taught | {"--potential": request.shaped, "curiosity": agent.curiosity}
+    limited = {"--cost-limit": spec.costed, "--reset-free": request.reset_free}
+    if spec.trial:
+        require_tasks(name, simulator)
+    if agent.sets_goals:
+        require_goals(name, simulator)
+    if spec.trial or agent.sets_goals:
+        refuse_beside(name, rewarded | limited)
+    if spec.tasks:
+        refuse_beside("Training on several tasks", taught)
+    if spec.costed:
+        others = {"--stop-at": request.stop_at is not None, name: not agent.reads_history}
+        refuse_beside("--cost-limit", taught | others)
+    if request.reset_free:
+        refuse_beside(
+            "--reset-free",
+            rewarded | {"--cost-limit": spec.costed, name: isinstance(agent, Modeller)},
+        )
+        require_turns(simulator, agent)
 
 
 def _shows_its_state(request: Request, simulator: Simulator, steps: int) -> tuple[bool, int]:

@@ -1,6 +1,5 @@
 """What `train`, `resume`, `tune` and `solve` give back."""
 
-import math
 import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -16,10 +15,12 @@ from gumption.api.running import Ended
 from gumption.api.wiring import Means
 from gumption.core.protocols import Agent
 from gumption.reports.games import strength_to_json
+from gumption.reports.safety import costs_to_json
 from gumption.reports.solution import Values
 from gumption.reports.statistics import interquartile_mean, iqm_interval
 from gumption.reports.summary import closing, closing_of_seeds
 from gumption.reports.verdict import Verdict
+from gumption.reports.wording import tasks_to_json
 from gumption.run.evaluation import interval
 from gumption.run.folder import Record
 from gumption.run.loop import Report
@@ -100,6 +101,10 @@ class Run(Result):
             "episodes": len(self.score.returns) if self.score else 0,
             "random_return_mean": self.random_score and self.random_score.mean,
         }
+        if self.score:
+            data |= tasks_to_json(self.score) | costs_to_json(self.score.costs, self.cost_limit)
+        if self.resets is not None:
+            data["resets"] = self.resets
         if self.record.is_game:
             data |= strength_to_json(self)
             data["skipped"] = self.record.data.skipped if self.record.data else []
@@ -152,7 +157,7 @@ class Seeds:
 
     @property
     def best(self) -> Run:
-        return max(self.runs, key=lambda run: run.score.mean if run.score else -math.inf)
+        return max(self.runs, key=lambda run: run.rank)
 
     @property
     def policy(self) -> Policy:

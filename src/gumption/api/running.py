@@ -190,10 +190,10 @@ def _with_new_budget(
             stop_at=None if facts["judge"]["solved"] else record.stop_at,
         )
     if stop_at is not None and (
-        record.is_fit or record.is_game or record.is_text or record.feedback
+        record.is_fit or record.is_game or record.is_text or record.feedback or record.spec.costed
     ):
         raise InputError(
-            "--stop-at is for a run of `train` on its own reward. Give --steps or --time."
+            "--stop-at is for a run of `train` on its own reward alone. Give --steps or --time."
         )
     if stop_at is not None and record.eval_episodes == 0:
         raise InputError("--stop-at needs evaluation, and this run has --eval-episodes 0.")

@@ -65,6 +65,8 @@ def solve(
     is_arrays = isinstance(env, tuple) and len(env) == 2 and not hasattr(env[0], "step")
     env = Model.from_arrays(*env) if is_arrays else env
     recipe = new_recipe(env, env_args, horizon, folder)
+    if recipe.varies:
+        raise InputError("solve needs one model. Give each --env-arg a single value.")
     configure_jax()
 
     with deferred_signals():

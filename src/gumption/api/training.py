@@ -13,7 +13,7 @@ from gumption.api.feedback import Guidance
 from gumption.api.hints import find_function, require_potential
 from gumption.api.hosting import follow, lead, open_placement
 from gumption.api.jobs import Spread, job_bytes
-from gumption.api.planning import Request, plan
+from gumption.api.planning import Request, framed, plan
 from gumption.api.presets import find_preset
 from gumption.api.results import Run, Seeds
 from gumption.api.running import begin
@@ -47,6 +47,8 @@ def train(
     successes: Any = None,
     potential: Any = None,
     reward: Any = None,
+    cost_limit: float | None = None,
+    reset_free: bool = False,
     preset: str | None = None,
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     env_args: Mapping[str, Any] | None = None,
@@ -69,6 +71,7 @@ def train(
 ) -> Run | Seeds:
     """Train a policy on `env`: a Gymnasium id, `file.py:Name`, a class, a function or an instance.
 
+    A list of environments is several tasks for one policy.
     Other keywords are settings of the algorithm, and go over those in `config` and `preset`.
     With `demos`, a table's columns are named as for `fit`.
     The options are those of `gumption train`, with `from_` for `--from`. Gives a `Run` or, with
@@ -82,6 +85,8 @@ def train(
     seeds, roles = options.seeds(seeds), Roles() if demos is None else Roles.take(settings)
     if expert is not None and hosts is not None:
         raise InputError("An expert follows one environment, which hosts cannot share out.")
+    if reset_free and hosts is not None:
+        raise InputError("--reset-free cannot go with --hosts. Leave one of the two out.")
     options.require_one_way(seeds is not None, spread.given, devices, hosts)
     guidance = Guidance(feedback, successes, comparisons, clip_steps)
     guidance.require_alone(
@@ -134,6 +139,8 @@ def train(
                 expert=expert is not None,
                 learns_reward=guidance.given,
                 shaped=bool(potential),
+                cost_limit=options.cost_limit(cost_limit),
+                reset_free=bool(reset_free),
                 side_by_side=(seeds or 1) > 1 and spread.jobs != 1,
                 turns=spread.turns(seeds or 1),
             )
@@ -146,7 +153,7 @@ def train(
                 folder.require_unused()
             recipe = new_recipe(env, env_args, options.max_episode_steps(max_episode_steps), folder)
 
-            recipe = replace(recipe, columns=taught.columns)
+            recipe = framed(replace(recipe, columns=taught.columns), request)
             with Simulator(recipe, means.workers, step_timeout=means.step_timeout) as simulator:
                 planned = plan(request, simulator)
                 guided, guide = guidance.settle(planned.record, simulator)

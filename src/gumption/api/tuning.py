@@ -9,7 +9,7 @@ from gumption.api import options
 from gumption.api.algorithms import Algo, find_algorithm, read_choices, stored_agent
 from gumption.api.environments import new_recipe, stored_recipe
 from gumption.api.jobs import Spread, Task, job_bytes
-from gumption.api.planning import Plan, Request, plan
+from gumption.api.planning import Plan, Request, framed, plan
 from gumption.api.results import Tuning
 from gumption.api.running import Wishes, new_folder
 from gumption.api.search_space import describe, search_space
@@ -80,6 +80,7 @@ def tune(
         same = request.algorithm or (None if stored.own_algo else find_algorithm(stored.algo))
         request = replace(request, steps=stored.steps, algorithm=same)
     recipe = new_recipe(env, env_args, options.max_episode_steps(max_episode_steps), folder)
+    recipe = framed(recipe, request)
 
     with deferred_signals():
         with Simulator(recipe, means.workers, step_timeout=means.step_timeout) as simulator:

@@ -4,15 +4,17 @@ import contextlib
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from gumption.algorithms.wrappers import wrapped
 from gumption.algorithms.wrappers.curiosity import Curious
 from gumption.algorithms.wrappers.demos import Demonstrated, WithDemos
 from gumption.algorithms.wrappers.hindsight import Hindsight
+from gumption.algorithms.wrappers.lagrangian import Constrained
 from gumption.algorithms.wrappers.shaping import Shaped
 from gumption.api import options
-from gumption.api.hints import find_goals, informed
+from gumption.api.hints import informed
+from gumption.api.structure import require_goals
 from gumption.core.clock import call_began
 from gumption.core.errors import InputError, Stopped
 from gumption.core.game import Game
@@ -21,6 +23,7 @@ from gumption.core.records import Tree
 from gumption.data.fingerprints import Fingerprints
 from gumption.envs.compiled import Batched
 from gumption.envs.simulator import Simulator
+from gumption.envs.turns import InTurns
 from gumption.envs.vector import VectorLanes
 from gumption.memory.archive import Archive
 from gumption.ops.host import own_errors
@@ -38,7 +41,7 @@ from gumption.run.evaluation import Evaluator
 from gumption.run.folder import Record, RunFolder
 from gumption.run.hidden_state import history_needed
 from gumption.run.host_lanes import HostLanes
-from gumption.run.judge import Judge, JudgeRules
+from gumption.run.judge import SHORTEST_HORIZON, Judge, JudgeRules
 from gumption.run.log_collector import LogCollector
 from gumption.run.loop import Loop, Report
 from gumption.run.placement import Placement
@@ -48,6 +51,7 @@ from gumption.run.randomness import first_survey_seed
 from gumption.run.reflection import Reflection
 from gumption.run.result import Result
 from gumption.run.survey import survey
+from gumption.run.turn_collector import TurnCollector
 from gumption.run.vector_collector import VectorCollector
 
 OnReport = Callable[[Report], None]
@@ -157,7 +161,9 @@ class Wiring:
         self.loop.collector.start(policy if demos is None else Demonstrated(policy, demos))
         # The starting policy is a candidate too, in case training on makes it worse.
         taught = policy is not None or demos is not None
-        self.loop.state.check_due = taught and bool(self._evaluator) and not self.agent.settles
+        self.loop.state.check_due = (
+            taught and bool(self._evaluator) and not (self.agent.settles or self.record.reset_free)
+        )
 
     def run_to_end(self, folder: RunFolder) -> Result:
         if self.record.survey_due:
@@ -221,12 +227,17 @@ class Wiring:
 
     def dressed(self) -> Agent:
         """The agent, in all the wrappers that this run calls for."""
-        record, agent = self.record, wrapped(self.agent, self.record.spec)
+        record, core = self.record, cast(Any, self.agent)
+        if core.sets_goals and self.simulator:
+            core = core.knowing(require_goals(record.algo, self.simulator))
+        if record.cost_limit is not None:  # innermost, so that replay is priced as it is drawn
+            core = replace(Constrained.around(core, record.spec), limit=record.cost_limit)
+        agent = wrapped(core, record.spec)
         if record.data and not record.is_fit:
             agent = WithDemos.around(agent, record.spec).holding(record.data.rows)
         if record.settings.get("hindsight") and self.simulator and not record.is_fit:
-            if isinstance(goals := find_goals(self.simulator), str):
-                raise InputError(f"Hindsight cannot be used, since {goals}.")
+            goals = require_goals("Hindsight", self.simulator)
+            goals = replace(goals, compute_terminated=None) if record.reset_free else goals
             agent = replace(Hindsight.around(agent, record.spec), goals=goals)
         if self.agent.curiosity and not record.is_fit:
             agent = Curious.around(agent, record.spec)
@@ -248,7 +259,11 @@ class Wiring:
             limit=simulator.limit if simulator else None,
             compiled=self.lanes is None,
             # To choose by the environment's reward would be to learn from it.
-            keeps_last=self.agent.settles or record.is_fit or bool(record.feedback),
+            keeps_last=self.agent.settles
+            or record.is_fit
+            or bool(record.feedback)
+            or record.reset_free,
+            cost_limit=record.cost_limit,
             target=record.stop_at,
             deadline=self.deadline,
         )
@@ -274,6 +289,10 @@ class Wiring:
             return programs[key].for_run(seed, iterations)
         if isinstance(lanes, VectorLanes):
             return VectorCollector(agent, lanes, seed, iterations, placement)
+        if record.reset_free:
+            goals, limit = require_goals("--reset-free", self.simulator), self.simulator.limit
+            turns = InTurns(lanes, spec, goals, limit or SHORTEST_HORIZON)
+            return TurnCollector(agent, turns, spec, seed, iterations, placement)
         if expert:
             adviser = RulePlayer(expert, spec, lanes)
             return AdvisedCollector(adviser, agent, lanes, spec, seed, iterations, placement)
@@ -321,7 +340,8 @@ def build_evaluator(simulator: Simulator, agent: Agent | None) -> Evaluator:
         if simulator.natively_compiled or simulator.has_twin
         else min(10, agent.num_envs if agent else 1)
     )
-    return Evaluator(simulator.lanes(lanes), simulator.spec)
+    tasks = tuple(simulator.recipe.parts)
+    return Evaluator(simulator.lanes(lanes), simulator.spec, tasks if len(tasks) > 1 else ())
 
 
 def compiled_form(simulator: Simulator) -> Batched:

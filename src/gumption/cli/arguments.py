@@ -1,13 +1,12 @@
 """The options that commands share, and how they become keywords for the public functions."""
 
-import ast
-import json
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
 from tyro.conf import Positional, UseAppendAction, arg
 
 from gumption.core.errors import InputError
+from gumption.core.settings import literal
 
 # Numbers are kept as text here, so that 2e5 works and Python callers get the same messages.
 Number = Annotated[str | None, arg(metavar="N", help_behavior_hint="")]
@@ -46,7 +45,7 @@ class Command:
         }
         if "env_arg" in given:
             arguments = pairs("--env-arg", given.pop("env_arg"))
-            given["env_args"] = {key: _literal(text) for key, text in arguments.items()}
+            given["env_args"] = {key: literal(text) for key, text in arguments.items()}
         if "set" in given:
             from gumption.api.algorithms import read_config
 
@@ -57,7 +56,7 @@ class Command:
 @dataclass(frozen=True, kw_only=True)
 class InAnEnvironment(Command):
     env_arg: Pairs = field(default_factory=list)
-    """An argument for the environment. Repeatable."""
+    """An argument for the environment. LOW..HIGH is drawn for each episode; A|B are tasks."""
     step_timeout: Seconds = None
     """The shortest wait after which an environment counts as hung; 0 is never. Default: 60."""
 
@@ -104,14 +103,19 @@ class NewRun(Command):
 
 @dataclass(frozen=True, kw_only=True)
 class Starting(NewRun):
-    env: Annotated[Positional[str], arg(metavar="ENV")]
-    """A Gymnasium id, a task from `gumption list`, module:Id, or file.py:Name."""
+    env: Annotated[Positional[list[str]], arg(metavar="ENV [ENV ...]")]
+    """A Gymnasium id, a task from `gumption list`, module:Id, or file.py:Name. Or several."""
     max_episode_steps: Number = None
     """A time limit for episodes."""
     backend: Annotated[str, arg(metavar="auto|python|compiled")] = "auto"
     """Where the environment runs. auto is compiled if it can be."""
     eval_episodes: Number = None
     """Episodes for the final score; 0 evaluates nothing. Default: what the budget affords."""
+
+    def keywords(self, *handled: str) -> dict[str, Any]:
+        if not self.env:
+            raise InputError("Name an environment, such as CartPole-v1 or file.py:Name.")
+        return super().keywords(*handled) | {"env": self.env if self.env[1:] else self.env[0]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,14 +168,3 @@ def pairs(option: str, texts: list[str]) -> dict[str, str]:
             raise InputError(f"{option} takes KEY=VALUE, not {text!r}.")
         found[key.strip()] = value.strip()
     return found
-
-
-def _literal(text: str) -> Any:
-    """A number, true, false, none, a list or a dict. Anything else stays text."""
-    words = {"true": True, "false": False, "none": None}
-    if text.lower() in words:
-        return words[text.lower()]
-    try:
-        return json.loads(json.dumps(ast.literal_eval(text)))
-    except (ValueError, SyntaxError, TypeError):
-        return text

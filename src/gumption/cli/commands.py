@@ -71,6 +71,10 @@ class Train(ReadingALog, OneRun, Starting, _Budgets):
     """Shape the reward by a function of the observation that rises towards the goal."""
     reward: Function = None
     """For pets, mbpo and pilco: the reward, as a function of (obs, action, next_obs) in JAX."""
+    cost_limit: Number = None
+    """Keep the mean sum of info["cost"] in an episode under this."""
+    reset_free: bool = False
+    """With goals: practise the way back too, in place of resets."""
     preset: Name = None
     """Published settings from `gumption list`. --config and --set go over them."""
 
@@ -128,6 +132,8 @@ class Eval(Playing):
     """Compare on the same episodes with a run, `random`, or file.py:name."""
     trace: Annotated[str | None, arg(metavar="FILE.csv", help_behavior_hint="")] = None
     """Write every step to this file."""
+    cost_limit: Number = None
+    """Count the episodes whose info["cost"] sums to more. Default: the run's own limit."""
     workers: Number = None
     """Extra processes for environments. Left out, they start if steps are slow."""
 

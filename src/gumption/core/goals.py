@@ -33,3 +33,8 @@ class Goals:
             raise InputError("compute_reward must give one finite number for a pair of goals.")
         flags = np.array([bool(ends and ends(*pair, {})) for pair in pairs])
         return rewards.ravel(), flags
+
+    def reached(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        """Whether it ends the episode, or pays as much as a perfect match would."""
+        rewards, ends = self(achieved, desired)
+        return ends | (rewards >= self(desired, desired)[0])

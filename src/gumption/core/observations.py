@@ -15,6 +15,10 @@ NO_LEGAL_ACTION = (
     "The action mask leaves no legal action, though the episode has not ended. "
     "End the episode there, or keep one action legal."
 )
+NO_COST = (
+    "A cost limit needs info['cost'], one finite number, from every step, and this environment "
+    "gives none. Add it, with 0 for a safe step, or leave --cost-limit out."
+)
 
 
 def empty_obs(spec: Spec, *batch: int) -> Obs:
@@ -22,7 +26,8 @@ def empty_obs(spec: Spec, *batch: int) -> Obs:
         np.zeros((*batch, *field.shape), field.storage) for field in spec.observation.fields
     )
     legal = np.ones((*batch, sum(spec.actions.options)), bool) if spec.masked else None
-    return Obs(features, legal, np.zeros(batch, np.int32) if spec.atari else None)
+    lives = np.zeros(batch, np.int32) if spec.atari else None
+    return Obs(features, legal, lives, cost=np.zeros(batch, np.float32) if spec.costed else None)
 
 
 def mask_field(spec: Spec) -> Field | None:
@@ -108,6 +113,15 @@ def numbers_in(info: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, fl
             number = np.asarray(value)
             if number.size == 1 and number.dtype.kind in "biuf" and np.isfinite(number):
                 yield f"{prefix}{key}", float(number.item())
+
+
+def cost_in(info: Any) -> float:
+    given = info.get("cost") if isinstance(info, dict) else None
+    for _, cost in numbers_in({"cost": None if isinstance(given, dict) else given}):
+        return cost
+    raise InputError(
+        NO_COST if given is None else f"info['cost'] is {given!r:.80}. Give one finite number."
+    )
 
 
 def first_not_finite(spec: Spec, batch: Obs) -> tuple[int, str] | None:

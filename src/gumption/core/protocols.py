@@ -1,13 +1,14 @@
 """The three boundaries: an agent, a compiled environment and a batch of Python environments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from gymnasium import spaces
 
 from gumption.core.errors import InputError
+from gumption.core.framing import Trial
 from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Outcome, Rollout, Tree
 from gumption.core.search import Search
 from gumption.core.settings import COUNT, LANES, NON_NEGATIVE, Range, setting
@@ -46,6 +47,8 @@ class Agent(ABC):
     plans: ClassVar[bool] = False
     """Whether it searches a model as it acts."""
     takes_hindsight: ClassVar[bool] = False
+    sets_goals: ClassVar[bool] = False
+    """Whether it needs the environment's `compute_reward`, which `knowing` hands it."""
     continues_as: ClassVar[tuple[str, ...]] = ()
     """The algorithms that can start from its policy, the usual one first, if not itself."""
 
@@ -56,12 +59,18 @@ class Agent(ABC):
     curiosity: float = setting(
         0.0, "A bonus for novelty, such as 0.05 of the largest reward.", NON_NEGATIVE
     )
+    balance_tasks: bool = setting(True, "Several tasks: give their rewards the same size.")
     clip_rewards: bool = setting(True, "Atari: learn from rewards clipped to ±1.")
     end_on_life: bool = setting(True, "Atari: learn as if a lost life ended the game.")
 
     @classmethod
     def refusal(cls, spec: Spec) -> str | None:
         """Why this algorithm cannot learn such a task, or None if it can."""
+        return None
+
+    @classmethod
+    def trial(cls, settings: Mapping[str, Any]) -> Trial | None:
+        """For a method that adapts to each task, how much of one it sees at a time."""
         return None
 
     @classmethod
@@ -117,6 +126,8 @@ class CompiledEnv(ABC):
     observation_space: spaces.Space[Any]
     action_space: spaces.Space[Any]
     max_episode_steps: int | None = None
+    dear_reset: bool = False
+    """Whether `reset` costs many steps, so that it should be worked out only when it is needed."""
 
     @abstractmethod
     def reset(self, key: AnyArray) -> tuple[Tree, Tree]:
@@ -131,6 +142,10 @@ class CompiledEnv(ABC):
     def action_mask(self, state: Tree) -> AnyArray | None:
         """A flag for each option that is legal in this state."""
         return None
+
+    def info(self, state: Tree) -> dict[str, AnyArray]:
+        """Numbers about the step that led to this state, such as "cost" and "is_success"."""
+        return {}
 
     def render(self, state: Tree) -> AnyArray | None:
         """A picture of this state for `watch`: bytes, as [height, width, 3]. It is not compiled."""

@@ -23,6 +23,8 @@ class Obs(NamedTuple):
     """In an Atari game. Learning may use it, but a policy is never shown it."""
     position: Tree = None
     """In self-play, in place of features: all of the game's state, to search from."""
+    cost: AnyArray | None = None
+    """Under a cost limit: that of the step which led here. A policy is never shown it either."""
 
 
 class Action(NamedTuple):

@@ -1,6 +1,8 @@
 """Settings: dataclass fields that carry their help and their range, and the reading of them."""
 
+import ast
 import dataclasses
+import json
 import math
 import numbers
 from collections.abc import Mapping
@@ -79,6 +81,17 @@ def read_float(name: str, value: Any, within: Range = ANY) -> float:
     if not math.isfinite(number) or number not in within:
         raise _refusal(name, value, "a number", within)
     return number
+
+
+def literal(text: str) -> Any:
+    """A number, true, false, none, a list or a dict. Anything else stays text."""
+    words = {"true": True, "false": False, "none": None}
+    if text.lower() in words:
+        return words[text.lower()]
+    try:
+        return json.loads(json.dumps(ast.literal_eval(text)))
+    except (ValueError, SyntaxError, TypeError):
+        return text
 
 
 def _read(name: str, value: Any, kind: Any, within: Range | tuple[str, ...]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gumption.core.actions import ActionCodec
 from gumption.core.columns import Columns, Side
 from gumption.core.errors import InputError
+from gumption.core.framing import Trial
 from gumption.core.game import Game
 from gumption.core.images import Lens
 from gumption.core.model import Labels
@@ -33,6 +34,11 @@ class Spec:
     game: Game | None = field(default=None, compare=False)
     recorded: int = field(default=0, compare=False)
     """In self-play: the rules, and how many recorded positions there are. Neither is stored."""
+    tasks: tuple[str, ...] = ()
+    """The names of those that the observation tells apart."""
+    trial: Trial | None = None
+    costed: bool = field(default=False, compare=False)
+    """Whether steps come with costs. It is not stored, since acting needs none."""
 
     @cached_property
     def seen(self) -> Side:
@@ -65,6 +71,8 @@ class Spec:
             "atari": self.atari and self.atari._asdict(),
             "labels": [self.labels.states, self.labels.actions],
             "columns": self.columns and self.columns.to_json(),
+            "tasks": self.tasks,
+            "trial": self.trial,
         }
 
     @classmethod
@@ -80,6 +88,8 @@ class Spec:
             Atari(**stored["atari"]) if stored.get("atari") else None,
             Labels(*stored.get("labels", ())),
             Columns.from_json(stored["columns"]) if stored.get("columns") else None,
+            tasks=tuple(stored.get("tasks", ())),
+            trial=Trial(*stored["trial"]) if stored.get("trial") else None,
         )
 
 

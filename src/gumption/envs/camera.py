@@ -16,7 +16,7 @@ from gumption.core.errors import InputError, missing_extra
 from gumption.core.protocols import PythonEnvs
 from gumption.core.records import Obs
 from gumption.envs.compiled import CompiledLanes
-from gumption.envs.recipes import Recipe
+from gumption.envs.recipes import Recipe, Several
 from gumption.envs.simulator import Simulator
 
 MODE = "rgb_array"
@@ -103,6 +103,8 @@ class Camera:
 
 
 def _rendering(recipe: Recipe) -> Recipe:
+    if isinstance(recipe.target, Several):
+        return replace(recipe, target=Several(tuple(map(_rendering, recipe.target.recipes))))
     if recipe.is_instance or not callable(recipe.creator):
         return recipe
     metadata = getattr(recipe.creator, "metadata", None)

@@ -11,10 +11,12 @@ from jaxtyping import Array
 
 from gumption.core.errors import InputError, LaneFault
 from gumption.core.observations import (
+    NO_COST,
     NO_LEGAL_ACTION,
     as_given,
     mask_field,
     not_finite,
+    numbers_in,
     require_mask_size,
     wrong_shape,
 )
@@ -76,6 +78,8 @@ class Batched:
         if obs.legal is not None:
             choices = self._choices(obs.legal)
             flags.append(live & ~jnp.stack([choice.any(-1) for choice in choices]).all(0))
+        if obs.cost is not None:
+            flags.append(~jnp.isfinite(obs.cost))
         return jnp.stack(flags, axis=-1)
 
     def fault_messages(self) -> list[str]:
@@ -83,7 +87,8 @@ class Batched:
             f"{field.name} is outside its space." if field.discrete else not_finite(field.name)
             for field in self.spec.observation.fields
         ]
-        return [not_finite("The reward"), *fields, *[NO_LEGAL_ACTION] * self.spec.masked]
+        others = [NO_LEGAL_ACTION] * self.spec.masked + [not_finite("The cost")] * self.spec.costed
+        return [not_finite("The reward"), *fields, *others]
 
     def _choices(self, legal: Array) -> list[Array]:
         return jnp.split(legal, np.cumsum(self.spec.actions.options)[:-1], axis=-1)
@@ -112,10 +117,16 @@ class Batched:
             features.append(field.as_seen(value, jnp).astype(field.storage))
         holder, options = mask_field(self.spec), sum(self.spec.actions.options)
         mask = holder.find(obs) if holder else self.env.action_mask(state)
+        read = Obs(tuple(features), cost=self._cost(state) if self.spec.costed else None)
         if mask is None or not options:
-            return Obs(tuple(features))
+            return read
         require_mask_size(self.spec, jnp.size(mask))
-        return Obs(tuple(features), jnp.asarray(mask).ravel().astype(bool))
+        return read._replace(legal=jnp.asarray(mask).ravel().astype(bool))
+
+    def _cost(self, state: Tree) -> Array:
+        if (cost := self.env.info(state).get("cost")) is None or jnp.size(cost) != 1:
+            raise InputError(NO_COST)
+        return jnp.asarray(cost, jnp.float32).reshape(())
 
 
 def _observed_space(env: CompiledEnv) -> Space:
@@ -163,6 +174,7 @@ class CompiledLanes:
         self._states: LaneStates | None = None
         self._reset = jax.jit(self._reset_some)
         self._step = jax.jit(self._step_some)
+        self._info = jax.jit(lambda states: jax.vmap(batched.env.info)(states.env))
 
     def reset(self, lanes: Sequence[int], seeds: Sequence[int]) -> Obs:
         self._seeds = self._seeds.copy()
@@ -190,7 +202,8 @@ class CompiledLanes:
         return [as_given(self._batched.spec, self._latest, lane) for lane in lanes]
 
     def infos(self, lanes: Sequence[int]) -> list[dict[str, float]]:
-        return [{} for _ in lanes]
+        columns = {key: np.asarray(x) for key, x in self._info(self._states).items()}
+        return [dict(numbers_in({key: x[lane] for key, x in columns.items()})) for lane in lanes]
 
     def render(self, lane: int) -> Any:
         assert self._states is not None

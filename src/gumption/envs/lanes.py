@@ -9,6 +9,7 @@ import numpy as np
 from gumption.core.errors import InputError, LaneFault
 from gumption.core.observations import (
     MASK_KEY,
+    cost_in,
     empty_obs,
     first_not_finite,
     mask_field,
@@ -104,6 +105,8 @@ class LocalLanes:
                 terminations.append(bool(terminated))
                 truncations.append(bool(truncated))
                 self._write(batch, row, env, obs, info, live=not (terminated or truncated))
+                if batch.cost is not None:
+                    batch.cost[row] = cost_in(info)
         except InputError as error:
             raise LaneFault(lanes[row], str(error)) from None
         return Outcome(

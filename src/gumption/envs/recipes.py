@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import itertools
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -15,12 +16,17 @@ from gymnasium.vector import VectorEnv
 
 from gumption.core.columns import Columns
 from gumption.core.errors import InputError, missing_extra, suggest
+from gumption.core.framing import Trial
 from gumption.core.model import Model
 from gumption.core.protocols import CompiledEnv
 from gumption.core.references import load_from_file, reference_to, split_file_reference
+from gumption.core.spec import Spec
 from gumption.envs import atari
 from gumption.envs.as_table import AsTable
+from gumption.envs.families import build_family
 from gumption.envs.finite import SharedModel, is_table
+from gumption.envs.ranges import choices_in, has_spans, require_few_tasks, words_for
+from gumption.envs.tasks import TASKS
 
 MINATAR = tuple(
     f"minatar-{game}" for game in ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
@@ -28,16 +34,64 @@ MINATAR = tuple(
 
 
 @dataclass(frozen=True)
+class Several:
+    recipes: tuple["Recipe", ...]
+
+
+@dataclass(frozen=True)
 class Recipe:
     name: str
     reference: str | None
-    """What to pass as the environment to get it again, where text can say that."""
+    """What to pass as the environment to get it again, where text can say that.
+
+    Several environments have a line each.
+    """
     target: Any
-    """A registered id's entry, a (file, name) pair, a class, a function or an instance."""
+    """An id's entry, a (file, name) pair, a class, a function, an instance or `Several`."""
     arguments: dict[str, Any]
     max_episode_steps: int | None
     columns: Columns | None = None
     """Of a table, as which the environment is to be shown."""
+    tasks: tuple[str, ...] | None = None
+    """Those that the observation is to tell apart. With None, its own, if it has several."""
+    trial: Trial | None = None
+
+    def seen_as(self, spec: Spec | None) -> "Recipe":
+        """By a policy with this spec or, with None, by a rule."""
+        if spec is None:
+            return replace(self, columns=None, tasks=(), trial=None)
+        return replace(self, columns=spec.columns, tasks=spec.tasks, trial=spec.trial)
+
+    @property
+    def parts(self) -> dict[str, "Recipe"]:
+        """A recipe for each task, by name."""
+        several = self.target.recipes if isinstance(self.target, Several) else (self,)
+        choices, parts = choices_in(self.arguments), {}
+        require_few_tasks(len(several) * len(choices))
+        for each, chosen in itertools.product(several, choices):
+            if (name := ", ".join([each.name, *words_for(chosen)])) in parts:
+                raise InputError(
+                    f"Two tasks are both called {name}. Give each once, by its own name."
+                )
+            arguments = each.arguments | self.arguments | chosen
+            parts[name] = replace(
+                each, arguments=arguments, max_episode_steps=self.max_episode_steps
+            )
+        return parts
+
+    @property
+    def shown_tasks(self) -> tuple[str, ...]:
+        if self.tasks is not None:
+            return self.tasks
+        return tuple(self.parts) if len(self.parts) > 1 and not self.trial else ()
+
+    @property
+    def varies(self) -> bool:
+        return len(self.parts) > 1 or has_spans(self.arguments)
+
+    @property
+    def is_family(self) -> bool:
+        return bool(self.varies or self.shown_tasks or self.trial)
 
     @property
     def is_instance(self) -> bool:
@@ -48,6 +102,8 @@ class Recipe:
         """A run folder may choose the arguments of an environment, but not of any function."""
         if isinstance(self.target, EnvSpec | SharedModel):
             return True
+        if isinstance(self.target, Several):
+            return all(each.takes_stored_arguments for each in self.target.recipes)
         creator = self.creator
         return inspect.isclass(creator) and issubclass(creator, gymnasium.Env | CompiledEnv)
 
@@ -64,11 +120,12 @@ class Recipe:
 
     def __call__(self) -> Any:
         try:
-            return AsTable(self._build(), self.columns) if self.columns else self._build()
+            env = build_family(self) if self.is_family else self.build_one()
+            return AsTable(env, self.columns) if self.columns else env
         except gymnasium.error.DependencyNotInstalled as error:
             raise _missing_package(self.name, str(error)) from None
 
-    def _build(self) -> Any:
+    def build_one(self) -> Any:
         if self.is_instance:
             if self.arguments:
                 raise InputError(f"{self.name} is already built, so it takes no arguments.")
@@ -103,7 +160,11 @@ class Recipe:
 def find_recipe(
     env: Any, arguments: Mapping[str, Any] | None = None, max_episode_steps: int | None = None
 ) -> Recipe:
-    """`env` is an id, `module:Id`, `file.py:Name`, a class, a function or an instance."""
+    """`env` is an id, `module:Id`, `file.py:Name`, a class, a function, an instance, or a list."""
+    if isinstance(env, list) or (isinstance(env, str) and "\n" in env):
+        return _of_several(
+            env.split("\n") if isinstance(env, str) else env, arguments, max_episode_steps
+        )
     if isinstance(env, Model) or is_table(env) or _is_drawing(env):
         return _of_a_model(env, dict(arguments or {}), max_episode_steps)
     target, reference = _adapted(env), reference_to(env)
@@ -120,6 +181,16 @@ def find_recipe(
     elif isinstance(env, gymnasium.Env | VectorEnv):
         name = env.spec.id if isinstance(env.spec, EnvSpec) else type(env.unwrapped).__name__
     return Recipe(name, reference, target, dict(arguments or {}), max_episode_steps)
+
+
+def _of_several(envs: list[Any], arguments: Mapping[str, Any] | None, limit: int | None) -> Recipe:
+    if len(envs) < 2:
+        return find_recipe(envs[0] if envs else (), arguments, limit)
+    recipes = tuple(map(find_recipe, envs))
+    references = [each.reference or "" for each in recipes]
+    reference = "\n".join(references) if all(references) else None
+    name = " + ".join(each.name for each in recipes)
+    return Recipe(name, reference, Several(recipes), dict(arguments or {}), limit)
 
 
 def _is_drawing(env: Any) -> bool:
@@ -144,12 +215,12 @@ def _look_up(reference: str) -> Any:
     if name not in gymnasium.registry and not module and not atari.register_games():
         atari.refuse_if_game(name)
     if name in gymnasium.registry:
-        return gymnasium.registry[name]
+        return _entry(name)
     if hasattr(module, name):
         return getattr(module, name)
     namespace, _, bare = name.rpartition("/")
     if (version := find_highest_version(namespace or None, bare)) is not None:
-        return gymnasium.registry[f"{name}-v{version}"]
+        return _entry(f"{name}-v{version}")
     current = [
         key
         for key, entry in gymnasium.registry.items()
@@ -160,6 +231,13 @@ def _look_up(reference: str) -> Any:
         f"There is no environment {name!r}. {hint + ' ' if hint.endswith('?') else ''}"
         "Give a Gymnasium id, package:Id for an id that a package registers, or file.py:Name."
     )
+
+
+def _entry(name: str) -> Any:
+    """Of a built-in task that is compiled, its class."""
+    entry = gymnasium.registry[name]
+    creator = load_env_creator(str(entry.entry_point)) if name in TASKS else None
+    return getattr(creator, "compiled_class", entry)
 
 
 def _minatar(name: str) -> Callable[[], Any]:

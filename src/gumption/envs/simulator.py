@@ -5,16 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from gumption.core.protocols import CompiledEnv, PythonEnvs
 from gumption.core.spec import Spec, require_same_spaces
-from gumption.envs.atari import Protocol
 from gumption.envs.compiled import Batched, CompiledLanes
 from gumption.envs.finite import ModelEnv, has_model, keeps_to_its_model, masks_of, model_of
 from gumption.envs.lanes import LocalLanes, read_spec
+from gumption.envs.limits import declared_limit
 from gumption.envs.pool import LanePool, StepTimer
 from gumption.envs.recipes import Recipe
 from gumption.envs.twins import twin_of
@@ -57,7 +56,7 @@ class Simulator(contextlib.ExitStack):
         self.callback(self._close_spares)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self.spec = self._open(first)
+            self.spec = replace(self._open(first), tasks=recipe.shown_tasks, trial=recipe.trial)
             lensed = self.spec.observation.with_lenses(atari=self.spec.atari is not None)
             self.expect(replace(self.spec, observation=lensed))
             on_failure.pop_all()
@@ -69,7 +68,7 @@ class Simulator(contextlib.ExitStack):
     @property
     def compiled(self) -> Batched | None:
         """The environment itself if it is compiled, or else a twin of it if there can be one."""
-        plain = not (self.vector or self.recipe.columns)
+        plain = not (self.vector or self.recipe.columns or self.recipe.is_family)
         if self._compiled is None and plain and has_model(env := self.instance):
             model = model_of(env)
             masks = masks_of(env, model) if self.spec.masked else None
@@ -130,7 +129,8 @@ class Simulator(contextlib.ExitStack):
 
     def _open(self, first: Any) -> Spec:
         if isinstance(first, CompiledEnv):
-            self.limit = self.recipe.max_episode_steps or first.max_episode_steps
+            given = None if self.recipe.trial else self.recipe.max_episode_steps
+            self.limit = given or first.max_episode_steps
             self._compiled, self._single = Batched(first, self.limit), False
             return self._compiled.spec
         self.enter_context(self._watchdog.watching())
@@ -138,8 +138,8 @@ class Simulator(contextlib.ExitStack):
             self.vector, self._single = VectorEnvs(first, self._watchdog), True
             self.limit = first.spec.max_episode_steps if isinstance(first.spec, EnvSpec) else None
             return self.vector.spec
-        self.limit, target = _declared_limit(first), self.recipe.target
-        if self.recipe.columns:
+        self.limit, target = declared_limit(first), self.recipe.target
+        if self.recipe.columns or self.recipe.is_family:
             spec = self._watchdog.guard("reset", 1, read_spec, first)
             return replace(spec, columns=self.recipe.columns)
         if isinstance(target, EnvSpec) and not self.recipe.arguments and (twin := twin_of(target)):
@@ -155,14 +155,3 @@ class Simulator(contextlib.ExitStack):
     def _close_spares(self) -> None:
         while self._spares and not self.recipe.is_instance:
             self._spares.pop().close()
-
-
-def _declared_limit(env: Any) -> int | None:
-    limits = []
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        elif isinstance(env, Protocol) and env.limit:
-            limits.append(env.limit)
-        env = env.env
-    return min(limits, default=None)

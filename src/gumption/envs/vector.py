@@ -15,6 +15,7 @@ from gumption.core.observations import (
     MASK_KEY,
     as_given,
     columns_of,
+    cost_in,
     empty_obs,
     first_not_finite,
     mask_field,
@@ -79,6 +80,9 @@ class VectorEnvs:
         reached = self._read(obs, self.info, range(self.size), over=ended)
         self.current = take_rows(reached, np.arange(self.size))
         self.episodes += ended
+        if reached.cost is not None:
+            for lane in (~self._starting).nonzero()[0].tolist():
+                reached.cost[lane] = cost_in(_lane_info(self.info, lane, self.size))
         if self.idles:
             self.idle, self._starting = self._starting, ended
         elif ended.any() and self._mode == AutoresetMode.SAME_STEP:

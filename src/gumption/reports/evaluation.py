@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from gumption.reports.wording import count, horizon_note, mean_line, number
+from gumption.reports.safety import cost_line, costs_to_json
+from gumption.reports.wording import (
+    count,
+    horizon_note,
+    mean_line,
+    number,
+    task_lines,
+    tasks_to_json,
+)
 from gumption.run.evaluation import Score, interval
 from gumption.run.rating import Match
 
@@ -23,6 +31,7 @@ class Evaluation:
     """For each number in `info`, its "mean" over steps and its mean "at_end" of an episode."""
     baseline: "Evaluation | None" = None
     trace: Path | None = None
+    cost_limit: float | None = None
 
     @property
     def return_mean(self) -> float:
@@ -66,6 +75,7 @@ class Evaluation:
             "info": self.info,
             "worst": self.worst,
         }
+        data |= tasks_to_json(self.score) | costs_to_json(self.score.costs, self.cost_limit)
         if self.baseline:
             data["baseline"] = self.baseline.to_json()
             data["difference_mean"] = float(np.mean(self.differences))
@@ -74,8 +84,13 @@ class Evaluation:
 
     def __str__(self) -> str:
         lines = [("Return", mean_line(self.returns))]
+        lines += [("Task", line) for line in task_lines(self.score)]
+        if costs := self.score.costs:
+            lines += [("Cost", cost_line(costs, self.cost_limit))]
         if self.baseline:
             lines += [("Baseline", mean_line(self.baseline.returns))]
+            if costs := self.baseline.score.costs:
+                lines += [("Its cost", cost_line(costs, self.cost_limit))]
             lines += [("Lead", f"{mean_line(self.differences)}: {self._verdict()}")]
         worst = [
             f"{number(each['return'])} (seed {each['seed']}, {count(each['length'], 'step')})"
@@ -85,6 +100,8 @@ class Evaluation:
         lines += [("Info", self._info_line(key)) for key in list(self.info)[:INFO_SHOWN]]
         lines += [("Trace", str(self.trace))] if self.trace else []
         notes = horizon_note(self.score, self.horizon)
+        if costs_to_json(self.score.costs, self.cost_limit).get("limit_met") is False:
+            notes.append(f"The mean cost is over the limit of {self.cost_limit:g}.")
         return "\n".join([*(f"{label:<9}{text}" for label, text in lines), *notes])
 
     def _verdict(self) -> str:

@@ -10,6 +10,7 @@ from gumption.core.spec import Spec
 from gumption.nets.towers import design_for
 from gumption.reports.games import strength_lines
 from gumption.reports.language import opening_of_text
+from gumption.reports.safety import limit_lines
 from gumption.reports.statistics import FEWEST_FOR_BOOTSTRAP, iqm_line
 from gumption.reports.wording import (
     as_typed,
@@ -19,6 +20,7 @@ from gumption.reports.wording import (
     horizon_note,
     mean_line,
     number,
+    task_lines,
 )
 from gumption.run.evaluation import Score
 from gumption.run.folder import Record
@@ -59,6 +61,13 @@ def opening(record: Record, path: Path, reasons: list[str]) -> str:
     if learned := record.feedback:
         kind = "example" if learned.kind == "successes" else "comparison"
         notes.append(f"The reward is learned from {count(learned.size, kind)}.")
+    if trial := record.spec.trial:
+        scored = (
+            "that of one episode, after adapting"
+            if trial.steps
+            else f"a total of {count(trial.stages, 'episode')}"
+        )
+        notes.append(f"Each trial is on a new task, and its return is {scored}.")
     return "\n".join([f"{plan}, saved in {path}", *notes, *([f"Sizes: {sizes}"] if sizes else [])])
 
 
@@ -111,6 +120,7 @@ def closing(record: Record, path: Path, result: Result, seconds: float) -> str:
         return "\n".join([*lines, f"Values  gumption.load({str(path)!r}).value(state)"])
     if score:
         lines += [f"Return  {mean_line(score.returns)}"]
+        lines += [f"Task    {line}" for line in task_lines(score)]
         lines += [f"Random  {mean_line(random.returns)}"] if random else []
         lines += horizon_note(score, result.horizon)
         if is_constant(result):
@@ -121,6 +131,9 @@ def closing(record: Record, path: Path, result: Result, seconds: float) -> str:
         if random and is_like_random(result) and not unpaid:
             verdict = "no better than" if score.mean <= random.mean else "not clearly better than"
             lines.append(f"The policy is {verdict} random.")
+    lines += limit_lines(result)
+    if result.resets is not None:
+        lines.append(f"Training asked for {count(result.resets, 'reset')}, the first included.")
     if record.feedback and result.answers is not None:
         used = (
             f"{result.answers:,} of the {count(record.feedback.size, 'comparison')} had a verdict"
@@ -161,6 +174,7 @@ def closing_of_seeds(
             "had no time left to be scored",
             lambda each: not each.score and record.eval_episodes != 0,
         ),
+        ("went over the cost limit", lambda each: each.limit_met is False),
         ("took the same action at every step", is_constant),
         ("did not clearly beat random", is_like_random),
         ("were still improving at the end", lambda each: each.improving),

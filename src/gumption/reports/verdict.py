@@ -92,7 +92,14 @@ class Verdict:
             given += [f"--max-episode-steps={record.max_episode_steps}"] * bool(
                 record.max_episode_steps
             )
-            words = record.env_reference, *given, "--config", self.config, "--steps", record.steps
+            words = (
+                *record.env_reference.split("\n"),
+                *given,
+                "--config",
+                self.config,
+                "--steps",
+                record.steps,
+            )
             lines.append(f"Next     {command('train', *words, *again(record))}")
         return "\n".join(lines)
 

@@ -4,6 +4,7 @@ import math
 import shlex
 import statistics
 import textwrap
+from typing import Any
 
 from gumption.run.evaluation import Score, interval
 
@@ -60,3 +61,15 @@ def horizon_note(score: Score, horizon: int) -> list[str]:
         f"{score.cut} of {count(len(score.returns), 'episode')} had not ended after {horizon:,} "
         "steps, and were cut there. --max-episode-steps sets another limit."
     ]
+
+
+def task_lines(score: Score) -> list[str]:
+    return [f"{name}: {mean_line(returns)}" for name, returns in score.by_task.items()]
+
+
+def tasks_to_json(score: Score) -> dict[str, Any]:
+    tasks = {
+        name: {"return_mean": sum(x) / len(x), "return_interval": interval(x), "episodes": len(x)}
+        for name, x in score.by_task.items()
+    }
+    return {"tasks": tasks} if tasks else {}

@@ -108,7 +108,16 @@ class CompiledCollector(Collector):
                 lanes.obs, lanes.first, action, reward, next_obs, terminated, truncated, extras
             )
             ended = transition.ended
-            states, obs = where_lanes(ended, self._envs.reset(reset_keys), (states, next_obs))
+
+            def restart(now: Tree) -> Tree:
+                return where_lanes(ended, self._envs.reset(reset_keys), now)
+
+            if self._envs.env.dear_reset:
+                states, obs = jax.lax.cond(
+                    ended.any(), restart, lambda now: now, (states, next_obs)
+                )
+            else:
+                states, obs = restart((states, next_obs))
             return shared_out(Lanes(states, obs, ended, carry)), transition
 
         length, count = self.agent.rollout_steps, self.agent.num_envs

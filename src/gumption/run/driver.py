@@ -78,4 +78,7 @@ def drive(
         score=score,
         random_score=random_score,
         matches=loop.judge.state.matches,
+        resets=getattr(loop.collector, "resets", None),
+        cost_limit=loop.judge.rules.cost_limit,
+        met_in_training=loop.judge.has_met_limit,
     )

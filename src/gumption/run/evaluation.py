@@ -3,13 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from gumption.core.errors import InputError, LaneFault
+from gumption.core.framing import TASK
 from gumption.core.observations import empty_obs, take_rows
 from gumption.core.protocols import PythonEnvs
 from gumption.core.records import Action, Obs, Outcome, Tree
@@ -44,6 +45,15 @@ class Score:
     """How many episodes were still going at the horizon."""
     constant: bool
     """Whether every action was the same."""
+    costs: list[float] = field(default_factory=list)
+    """Under a cost limit."""
+    tasks: list[str] = field(default_factory=list)
+    """Where there are several, the one that each episode was of."""
+
+    @property
+    def by_task(self) -> dict[str, list[float]]:
+        pairs = list(zip(self.tasks, self.returns, strict=False))
+        return {name: [x for task, x in pairs if task == name] for name in sorted(set(self.tasks))}
 
     @property
     def mean(self) -> float:
@@ -69,8 +79,8 @@ Watch = Callable[[Move], None] | None
 
 
 class Evaluator:
-    def __init__(self, envs: PythonEnvs, spec: Spec) -> None:
-        self.envs, self.spec = envs, spec
+    def __init__(self, envs: PythonEnvs, spec: Spec, tasks: Sequence[str] = ()) -> None:
+        self.envs, self.spec, self.tasks = envs, spec, tasks
         self.steps, self.seconds = 0, 0.0
         """All that it has played, and how long that took."""
 
@@ -117,6 +127,7 @@ class Evaluator:
         columns = jax.tree.leaves(obs)
         returns, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
         cut, playing = np.zeros(episodes, bool), np.full(size, -1)
+        costs, tasks = np.zeros(episodes), [""] * episodes
         free, begun = list(range(size)), 0
         opening: list[np.ndarray] = []
         constant = True
@@ -135,7 +146,8 @@ class Evaluator:
             if not lanes.size or time.perf_counter() >= until:
                 whole = slice(current.min(initial=episodes))
                 kept = returns[whole].tolist(), lengths[whole].tolist()
-                return Score(seed, *kept, int(cut[whole].sum()), constant)
+                more = costs[whole].tolist() * self.spec.costed, tasks[whole] * bool(self.tasks)
+                return Score(seed, *kept, int(cut[whole].sum()), constant, *more)
             action = player.decide(lanes, obs)
             if constant:
                 parts = action if isinstance(action, Action) else self.spec.actions.encode(action)
@@ -148,9 +160,15 @@ class Evaluator:
             _set_rows(columns, lanes, outcome.obs)
             returns[current] += outcome.reward
             lengths[current] += 1
+            if outcome.obs.cost is not None:
+                costs[current] += outcome.obs.cost
             ended, too_long = outcome.terminated | outcome.truncated, lengths[current] >= horizon
             if free := lanes[ended | too_long].tolist():
                 cut[current] = too_long & ~ended
+                for lane, info in zip(
+                    free, self.envs.infos(free) if self.tasks else (), strict=False
+                ):
+                    tasks[playing[lane]] = self.tasks[int(info[TASK])]
                 playing[free] = -1
 
 

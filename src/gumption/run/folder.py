@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -105,6 +105,8 @@ class Record:
     reward: Source | None = None
     potential: Source | None = None
     feedback: Feedback | None = None
+    cost_limit: float | None = None
+    reset_free: bool = False
 
     @property
     def is_text(self) -> bool:
@@ -123,7 +125,8 @@ class Record:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Record":
-        stored = stored | {"spec": Spec.from_json(stored["spec"])}
+        costed = stored.get("cost_limit") is not None
+        stored = stored | {"spec": replace(Spec.from_json(stored["spec"]), costed=costed)}
         data: Any = DataSource(**stored["data"]) if stored.get("data") else None
         kinds = {"model": Source, "reward": Source, "potential": Source, "feedback": Feedback}
         sources: Any = {key: kind(*stored[key]) for key, kind in kinds.items() if stored.get(key)}

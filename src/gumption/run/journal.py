@@ -28,6 +28,10 @@ class Journal:
         # The latest steps of all lanes. As bytes, since these are the cheapest copies to make.
         self._steps: list[tuple[bytes, bytes, bytes]] = []
 
+    @property
+    def episodes(self) -> int:
+        return sum(self._episodes)
+
     def next_seeds(self, lanes: list[int]) -> list[int]:
         return [training_seed(self._seed, lane, self._episodes[lane] + 1) for lane in lanes]
 

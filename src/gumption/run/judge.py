@@ -16,6 +16,7 @@ from gumption.run.deadline import Deadline
 from gumption.run.evaluation import Evaluator, Score, Watch, standard_error
 from gumption.run.players import Player
 from gumption.run.randomness import first_scoring_seed, first_selection_seed, first_trial_seed
+from gumption.run.selection import cost_bound, earns_as_much, is_safer
 
 ALLOWANCE = 0.24
 """Evaluation steps per training step: just under a fifth of the two together."""
@@ -40,6 +41,7 @@ class JudgeState:
     checked_at: int = 0
     best_at: int = 0
     best_returns: list[float] = field(default_factory=list)
+    best_costs: list[float] = field(default_factory=list)
     trial_episodes: int = 0
     solved: bool = False
     check_length: float = 0.0
@@ -62,6 +64,7 @@ class JudgeRules:
     keeps_last: bool = False
     target: float | None = None
     deadline: Deadline | None = None
+    cost_limit: float | None = None
 
 
 class Judge:
@@ -76,6 +79,11 @@ class Judge:
     def horizon(self) -> int:
         """Where an episode is cut if nothing else ends it."""
         return self.rules.limit or max(SHORTEST_HORIZON, round(10 * self.state.longest_length))
+
+    @property
+    def has_met_limit(self) -> bool:
+        costs, limit = self.state.best_costs, self.rules.cost_limit
+        return limit is not None and bool(costs) and cost_bound(costs) <= limit
 
     def note_length(self, length: float) -> None:
         state = self.state
@@ -112,19 +120,28 @@ class Judge:
     def _check(self, policy: Tree, steps: int, budget: float) -> float | None:
         state, rules = self.state, self.rules
         returns: list[float] = []
+        costs: list[float] = []
+        tasks: list[str] = []
         if rules.target is not None:
             returns, state.solved = self._try_for(rules.target, policy)
         if rules.target is None or (steps >= budget and not state.solved):
             seed, count = first_selection_seed(rules.seed), self._check_episodes(budget)
             if rules.target is not None and self.best is not None:  # picked on a few episodes
                 state.best_returns = self._play(self.best, seed, count).returns
-            returns = self._play(policy, seed, count).returns
+            played = self._play(policy, seed, count)
+            returns, costs, tasks = played.returns, played.costs, played.tasks
         state.checked_at = steps
         if not returns:
             return None
-        shared = min(len(returns), len(state.best_returns))
-        if state.solved or sum(returns[:shared]) >= sum(state.best_returns[:shared]):
-            self.best, state.best_at, state.best_returns = policy, steps, returns
+        better = None
+        if rules.cost_limit is not None:
+            self.notes = {"eval_cost": float(np.mean(costs))}
+            better = not state.best_costs or is_safer(costs, state.best_costs, rules.cost_limit)
+        if better is None:
+            better = state.solved or earns_as_much(returns, state.best_returns, tasks)
+        if better:
+            self.best, state.best_at = policy, steps
+            state.best_returns, state.best_costs = returns, costs
         return float(np.mean(returns))
 
     def score(
@@ -136,7 +153,7 @@ class Judge:
         asked, seed = self.rules.episodes, first_scoring_seed(self.rules.seed)
         fewest = TRIAL if self.state.solved else 1 if self.rules.deadline else 2
         count = asked or _within(fewest, 100, 0.75 * self._steps_left(steps) / self._length())
-        score = self._play(policy, seed, count, watch)
+        score = self._play(policy, seed, asked or max(count, 2 * self._tasks), watch)
         if not score.returns:
             return None, None
         affordable = self._steps_left(steps) / (self.state.first_length or self.horizon)
@@ -215,7 +232,12 @@ class Judge:
 
     def _check_episodes(self, budget: float) -> int:
         count = _within(5, 20, self._selection_allowance(budget) / (8 * self._length()))
-        return min(count, self.rules.episodes or count)
+        count = max(count, 10 * (self.rules.cost_limit is not None))
+        return max(min(count, self.rules.episodes or count), self._tasks)
+
+    @property
+    def _tasks(self) -> int:
+        return len(getattr(self.evaluator, "tasks", ()))
 
 
 def _within(low: int, high: int, value: float) -> int:

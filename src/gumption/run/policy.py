@@ -84,8 +84,7 @@ class Policy:
 
         In a batch, `rows` has a flag for each row, set where an episode starts.
         """
-        if seed is not None:
-            self._seed, self._decisions = seed % 2**32, 0
+        self._reseed(seed)
         if rows is None:
             self._lanes: _Lanes | None = None
         elif (lanes := self._lanes) and self.remembers:
@@ -119,6 +118,14 @@ class Policy:
         return (
             self.spec.action.assemble(codec.typed(action)) if batched else codec.decode(action)[0]
         )
+
+    def _reseed(self, seed: int | None) -> None:
+        if seed is not None:
+            self._seed, self._decisions = seed % 2**32, 0
+
+    def _complete(self, obs: Any) -> Any:
+        """For a subclass that sees more than the environment gives."""
+        return obs
 
     def _hold(self, lanes: _Lanes, rows: list[Any], masks: list[Any], explore: bool) -> Action:
         if (due := lanes.calls % self.repeat == 0).any():
@@ -174,6 +181,7 @@ class Policy:
         return query
 
     def _rows(self, obs: Any, mask: Any) -> tuple[list[Any], list[Any], bool]:
+        obs = self._complete(obs)
         if self.spec.columns:
             leaves, many = self.spec.seen.read(obs)
             obs = self.spec.observation.assemble(leaves if many else [x[0] for x in leaves])

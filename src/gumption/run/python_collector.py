@@ -121,6 +121,8 @@ class PythonCollector(Collector):
         # With no episode open, one that has ended still shows whether seeds repeat.
         rebuilt = (~first).nonzero()[0].tolist() or self._lanes[: bool(self.steps)]
         lost = [lane for lane in rebuilt if not self._rebuild(lane)]
+        if lost and self.spec.trial and self.spec.trial.steps:  # a rollout must be whole trials
+            self._cursor, lost = 0, self._lanes
         self._abandon(lost)
         return not lost
 

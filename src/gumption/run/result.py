@@ -1,5 +1,7 @@
 """What a finished run came to."""
 
+import math
+import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +27,27 @@ class Result:
     """In self-play: two players, and the games that the first won, drew and lost."""
     answers: int | None = None
     """The comparisons that its reward was learned from."""
+    resets: int | None = None
+    """Those that reset-free training asked for."""
+    cost_limit: float | None = None
+    met_in_training: bool = False
+
+    @property
+    def cost_mean(self) -> float | None:
+        return statistics.fmean(self.score.costs) if self.score and self.score.costs else None
+
+    @property
+    def limit_met(self) -> bool | None:
+        """On fresh episodes."""
+        cost, limit = self.cost_mean, self.cost_limit
+        return None if cost is None or limit is None else cost <= limit
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Among seeds: the least over the cost limit, and then the best return."""
+        if self.score is None:
+            return -math.inf, -math.inf
+        return min(0, (self.cost_limit or 0) - (self.cost_mean or 0)), self.score.mean
 
     @classmethod
     def of_no_training(cls, horizon: int) -> "Result":

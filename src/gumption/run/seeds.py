@@ -61,7 +61,7 @@ class SeedsFolder:
         scores = {}
         for run in self.runs.values():
             if result := run.read_result():
-                scores[run] = result.score.mean if result.score else -float("inf")
+                scores[run] = result.rank
         if not scores:
             raise InputError(
                 f"No seed in {self.path} has finished. Resume it, or give one seed's own folder."

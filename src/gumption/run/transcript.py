@@ -23,6 +23,8 @@ class Transcript:
         self._envs, self._spec, self._keep_steps = envs, spec, keep_steps
         self._sums: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
         self._final: dict[int, dict[str, float]] = {}
+        self.costs: dict[int, float] = defaultdict(float)
+        """By episode, where `info` has any."""
         self.steps: dict[int, list[tuple[list[Any], dict[str, float]]]] = defaultdict(list)
         """By episode: each step's cells, and its info."""
 
@@ -30,6 +32,8 @@ class Transcript:
         infos = self._envs.infos(move.lanes.tolist())
         for episode, info in zip(move.episodes.tolist(), infos, strict=True):
             self._final[episode] = info
+            if "cost" in info:
+                self.costs[episode] += info["cost"]
             for key, value in info.items():
                 self._sums[key][0] += value
                 self._sums[key][1] += 1

@@ -1,6 +1,7 @@
 """Agents that hold another, and change what it is shown. They work with every algorithm."""
 
 from gumption.algorithms.wrappers.atari import OnAtari
+from gumption.algorithms.wrappers.balance import Balanced
 from gumption.algorithms.wrappers.frames import WithFrames
 from gumption.algorithms.wrappers.history import WithHistory
 from gumption.core.protocols import Agent
@@ -10,6 +11,7 @@ from gumption.core.spec import Spec
 def wrapped(agent: Agent, spec: Spec) -> Agent:
     """The agent as the run loop should see it, with all that its settings and the task ask for."""
     wanted = (
+        (Balanced, bool(spec.tasks) and agent.reads_history),
         (WithHistory, agent.history > 0),
         (OnAtari, spec.atari is not None),
         (WithFrames, agent.frames > 1),

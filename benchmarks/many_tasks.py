@@ -1,0 +1,128 @@
+"""Several tasks, adapting, hierarchy and practice without resets, each beside a plain learner.
+
+python benchmarks/many_tasks.py NAME... [--seeds 0 1 2]
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from harness import HERE, Figures, each_seed, score, success, train
+
+import gumption
+from gumption.envs.as_gymnasium import AsGymnasium
+
+sys.path.append(str(HERE.parent))
+from examples.meta import Navigation
+
+ROD, META = HERE.parent / "examples/rod.py", HERE.parent / "examples/meta.py"
+RANGES = "--env-arg mass=0.2..1.6 --env-arg length=0.4..1.3"
+ARMS = f"{META}:Arms --env-arg chances=[0,0,0,0,0]..[1,1,1,1,1]"
+GOALS = f"{META}:Navigation --env-arg goal=[-0.5,-0.5]..[0.5,0.5]"
+RATES = (0.03, 0.1, 0.3, 1.0)
+
+
+def balance(home: Path, seed: int) -> Figures:
+    figures, envs = {}, f"{ROD}:Upright {ROD}:Spin {ROD}:Lean --set history=0"
+    for name, balanced in (("balanced", True), ("plain", False)):
+        train(home / name, seed, f"{envs} --set balance_tasks={balanced}")
+        tasks = score(home / name, 300)["tasks"]
+        figures |= {f"{task}, {name}": each["return_mean"] for task, each in tasks.items()}
+    return figures
+
+
+def transfer(home: Path, seed: int) -> Figures:
+    """Success on rods that are drawn afresh, and on two that lie outside the ranges."""
+    figures = {}
+    train(home / "nominal", seed, f"{ROD}:Upright")
+    train(home / "randomised", seed, f"{ROD}:Upright {RANGES} --steps 1e6")
+    for name in ("nominal", "randomised"):
+        figures[f"drawn, {name}"] = success(home / name, 200, RANGES)
+        for mass, length in ((0.18, 0.38), (1.7, 1.35)):
+            rod = f"--env-arg mass={mass} --env-arg length={length}"
+            figures[f"{mass} kg, {name}"] = success(home / name, 100, rod)
+    task = f"{ROD}:Upright --env-arg mass=1.7 --env-arg length=1.35 --steps 20000"
+    for name, start in (("fine-tuned", f"--from {home}/nominal"), ("afresh", "")):
+        train(home / name, seed, f"{task} --algo ppo {start}")
+        figures[name] = score(home / name, 100)["return_mean"]
+    return figures | {"not tuned": score(home / "nominal", 100, rod)["return_mean"]}
+
+
+def thompson(seed: int, trials: int = 200_000) -> float:
+    """With the true prior."""
+    rng, rows = np.random.default_rng(seed), np.arange(trials)
+    chances, wins, losses = rng.random((trials, 5)), *np.zeros((2, trials, 5))
+    for _ in range(10):
+        arm = rng.beta(1 + wins, 1 + losses).argmax(1)
+        won = rng.random(trials) < chances[rows, arm]
+        wins[rows, arm] += won
+        losses[rows, arm] += ~won
+    return wins.sum(1).mean()
+
+
+def rl2(home: Path, seed: int) -> Figures:
+    run = train(home, seed, f"{ARMS} --algo rl2 --set episodes=10")
+    scored = score(home, 10_000)
+    margin = scored["return_interval"][1] - scored["return_mean"]
+    return {
+        "rl2": scored["return_mean"],
+        "±": margin,
+        "Thompson": thompson(seed),
+        "seconds": run["seconds"],
+    }
+
+
+def maml(home: Path, seed: int) -> Figures:
+    """The multi-task policy gets whichever size of step suits it best on the very goals scored."""
+    run = train(home / "maml", seed, f"{GOALS} --algo maml --steps 1e6")
+    train(home / "plain", seed, f"{GOALS} --algo maml --steps 1e6 --set look_ahead=false")
+    goals = np.random.default_rng(seed).uniform(-0.5, 0.5, (30, 2))
+    envs = [AsGymnasium(Navigation(goal), None) for goal in goals]
+
+    def after_step(name: str, rate: float) -> float:
+        loaded, total = gumption.load(home / name), 0.0
+        agent = replace(loaded.agent, adapt_rate=rate)
+        policy = gumption.AdaptingPolicy(agent, loaded.spec, loaded.weights, loaded.horizon)
+        for index, env in enumerate(envs):
+            policy.adapt(env, seed=index)
+            obs, over = env.reset()[0], False
+            while not over:
+                obs, reward, _, over, _ = env.step(policy.act(obs))
+                policy.observe(reward)
+                total += reward
+        return total / len(envs)
+
+    return {
+        "maml, before": after_step("maml", 0),
+        "maml, after": after_step("maml", gumption.load(home / "maml").agent.adapt_rate),
+        "multi-task, before": after_step("plain", 0),
+        "multi-task, after": max(after_step("plain", rate) for rate in RATES),
+        "seconds": run["seconds"],
+    }
+
+
+def hierarchy(home: Path, seed: int) -> Figures:
+    """The flat learner has hindsight, the same discount, and as many updates as both levels."""
+    figures, maze = {}, "gumption/LongMaze-v0 --steps 6e5"
+    flat = "--algo sac --set num_envs=16 --set train_every=9 --set gamma=0.995"
+    for name, options in (("hac", "--algo hac"), ("flat", flat)):
+        run = train(home / name, seed, f"{maze} {options}")
+        figures |= {name: success(home / name, 200), f"{name}, seconds": run["seconds"]}
+    return figures
+
+
+def reset_free(home: Path, seed: int) -> Figures:
+    """The last learner gets the most resets that the target allows, and no way back."""
+    figures, puck = {}, "gumption/Puck-v0 --steps 50000 --eval-episodes 0"
+    ways = {"in turns": "--reset-free", "episodic": "", "forward only": "--max-episode-steps 5000"}
+    for name, options in ways.items():
+        run = train(home / name, seed, f"{puck} {options}")
+        resets = run.get("resets") or sum(row["episodes"] for row in gumption.metrics(home / name))
+        figures[name] = success(home / name, 100, "--max-episode-steps 50")
+        figures[f"{name}, resets"] = resets
+    return figures
+
+
+if __name__ == "__main__":
+    each_seed(balance, transfer, rl2, maml, hierarchy, reset_free)

@@ -1,0 +1,1 @@
+"""Methods in which one policy sets goals for another."""

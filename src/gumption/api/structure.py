@@ -1,0 +1,75 @@
+"""Tasks, trials, goals, costs and practice without resets: what each needs, and cannot go with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gumption.api.hints import find_goals, own_method
+from gumption.core.errors import InputError
+from gumption.core.goals import Goals, goal_fields
+from gumption.core.protocols import Agent
+from gumption.envs.ranges import spans_in
+from gumption.envs.simulator import Simulator
+
+
+def refuse_beside(what: str, others: Mapping[str, Any]) -> None:
+    for name, used in others.items():
+        if used:
+            raise InputError(f"{what} cannot go with {name}. Leave one of the two out.")
+
+
+def require_goals(what: str, simulator: Simulator) -> Goals:
+    if isinstance(goals := find_goals(simulator), str):
+        raise InputError(f"{what} needs goals as Gymnasium-Robotics has them, but {goals}.")
+    return goals
+
+
+def require_tasks(name: str, simulator: Simulator) -> None:
+    if not (simulator.recipe.varies or (simulator.instance and own_method(simulator, "draw_task"))):
+        raise InputError(
+            f"{name} learns to adapt, so it needs a way to draw tasks, and {simulator.recipe.name} "
+            "has none. Give --env-arg KEY=LOW..HIGH or KEY=A|B|C, several environments, or a "
+            "Gymnasium environment with a method draw_task(rng)."
+        )
+
+
+def require_turns(simulator: Simulator, agent: Agent) -> None:
+    goals, name = require_goals("--reset-free", simulator), simulator.recipe.name
+    places = goal_fields(simulator.spec.observation)
+    assert places is not None
+    if simulator.limit is None:
+        raise InputError(
+            f"--reset-free needs a length for each turn, and {name} has no time limit. "
+            "Give --max-episode-steps."
+        )
+    achieved, desired = (simulator.spec.observation.fields[place] for place in places)
+    if (
+        achieved.origin is not None
+        or desired.origin is not None
+        or achieved.discrete != desired.discrete
+    ):
+        raise InputError(
+            f"--reset-free needs the two goals of {name} to be of one kind, and under 10,000."
+        )
+    goal = np.zeros((1, *desired.shape), desired.storage)
+    if not (desired.discrete or goals.reached(goal + 1e-5, goal).all()):
+        raise InputError(
+            f"--reset-free must tell when a goal is reached, but compute_reward of {name} is "
+            "dense. Make it sparse, or add compute_terminated(achieved_goal, desired_goal, info)."
+        )
+    refuse_beside("--reset-free", {"memory": agent.history or getattr(agent, "recurrent", False)})
+
+
+def family_notes(simulator: Simulator) -> list[str]:
+    recipe, notes = simulator.recipe, []
+    part = next(iter(recipe.parts.values()))
+    for key, span in spans_in(part.arguments, part.creator).items():
+        kind = "a whole number" if span.whole else "any number"
+        notes.append(f"{key} is drawn each time, as {kind} from {span.low} to {span.high}.")
+    if len(recipe.parts) > 1:
+        told = "told" if simulator.spec.tasks else "not told"
+        notes.append(
+            f"There are {len(recipe.parts)} tasks, and the policy is {told} which is which."
+        )
+    return notes

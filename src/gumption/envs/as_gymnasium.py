@@ -1,0 +1,76 @@
+"""A compiled environment as a Gymnasium one. A seed gives the episode that `eval` plays for it."""
+
+from typing import Any, ClassVar
+
+import gymnasium
+import jax
+import numpy as np
+
+from gumption.core.observations import MASK_KEY
+from gumption.core.protocols import RANDOM_ENGINE, CompiledEnv
+from gumption.core.spaces import Space
+
+
+class AsGymnasium(gymnasium.Env[Any, Any]):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, env: CompiledEnv, limit: int | None, render_mode: str | None = None) -> None:
+        self.compiled, self.render_mode = env, render_mode
+        self.own_limit = limit or env.max_episode_steps
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self._seen = Space.of("observation", env.observation_space)
+        self._done = Space.of("action", env.action_space)
+
+        def described(state: Any, *rest: Any) -> tuple[Any, ...]:
+            mask = env.action_mask(state)
+            return state, (*rest, env.info(state) | ({} if mask is None else {MASK_KEY: mask}))
+
+        def key(seed: Any, step: Any) -> Any:
+            return jax.random.fold_in(jax.random.key(seed, impl=RANDOM_ENGINE), step)
+
+        self._reset = jax.jit(lambda seed: described(*env.reset(key(seed, 0))))
+        self._step = jax.jit(
+            lambda state, action, *at: described(*env.step(state, action, key(*at)))
+        )
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._seed = np.uint32(self.np_random.integers(2**32) if seed is None else seed % 2**32)
+        self._state, (obs, info) = self._reset(self._seed)
+        self._elapsed = 0
+        return self._observe(obs), _plain(info)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._elapsed += 1
+        typed = self._done.assemble(
+            [np.asarray(f.find(action), f.dtype) for f in self._done.fields]
+        )
+        self._state, result = self._step(self._state, typed, self._seed, self._elapsed)
+        obs, reward, terminated, truncated, info = jax.device_get(result)
+        truncated = bool(truncated) or self._elapsed == self.own_limit
+        return self._observe(obs), reward.item(), bool(terminated), truncated, _plain(info)
+
+    def render(self) -> Any:
+        return self.compiled.render(self._state)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("compute_reward", "compute_terminated"):
+            raise AttributeError(name)
+        return getattr(self.compiled, name)
+
+    def _observe(self, obs: Any) -> Any:
+        fields = self._seen.fields
+        return self._seen.assemble([np.array(each.find(obs), each.dtype)[()] for each in fields])
+
+
+class Registered(AsGymnasium):
+    """For Gymnasium's registry. gumption itself takes the compiled environment inside."""
+
+    compiled_class: ClassVar[type[CompiledEnv]]
+
+    def __init__(self, render_mode: str | None = None, **arguments: Any) -> None:
+        super().__init__(self.compiled_class(**arguments), None, render_mode)
+
+
+def _plain(info: dict[str, Any]) -> dict[str, Any]:
+    return {key: np.array(x) if np.ndim(x) else np.asarray(x).item() for key, x in info.items()}

@@ -1,0 +1,77 @@
+"""Builds the environment of a recipe that has ranges, several tasks, or trials."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import numpy as np
+
+from gumption.core.errors import InputError
+from gumption.core.protocols import CompiledEnv
+from gumption.envs.ranges import has_spans, spans_in, words_for
+from gumption.envs.trials import Trials
+from gumption.envs.varied import Variant, Varied
+
+if TYPE_CHECKING:
+    from gumption.envs.recipes import Recipe
+
+
+def build_family(recipe: "Recipe") -> Any:
+    parts, tasks = recipe.parts, recipe.shown_tasks
+    if not (tasks or len(parts) > 1 or has_spans(recipe.arguments)):
+        return _build_part(next(iter(parts.values())), recipe)
+    variants, compiled = [], []
+    for name, part in parts.items():
+        spans, flags = spans_in(part.arguments, part.creator), _flags(part, tasks)
+        limit = None if recipe.trial else recipe.max_episode_steps
+        variants.append(Variant(name, partial(_build_part, part, recipe), spans, flags, limit))
+        compiled.append(isinstance(env := variants[-1].at(0.5), CompiledEnv))
+        if not compiled[-1]:
+            if part.is_instance:
+                raise InputError(f"{name} is already built, so it cannot vary. Give its class.")
+            env.close()
+    if all(compiled):
+        from gumption.envs.compiled_families import CompiledVaried  # workers must not import JAX
+
+        return CompiledVaried(variants)
+    return Varied(
+        [
+            _in_python(x) if is_compiled else x
+            for x, is_compiled in zip(variants, compiled, strict=True)
+        ]
+    )
+
+
+def _build_part(part: "Recipe", whole: "Recipe", /, **drawn: Any) -> Any:
+    env = replace(part, arguments=part.arguments | drawn).build_one()
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise InputError(
+            f"{part.name} is a vector environment, which cannot draw tasks. Give a single one."
+        )
+    if whole.trial is None:
+        return env
+    if isinstance(env, CompiledEnv):
+        from gumption.envs.compiled_families import CompiledTrials
+
+        return CompiledTrials(env, whole.trial, whole.max_episode_steps)
+    return Trials(env, whole.trial)
+
+
+def _in_python(variant: Variant) -> Variant:
+    from gumption.envs.as_gymnasium import AsGymnasium
+
+    if variant.spans:
+        raise InputError(
+            f"{variant.name} is compiled and other tasks are not, so it would be compiled again "
+            "for every draw. Use A|B|C in place of LOW..HIGH."
+        )
+    return variant._replace(build=lambda: AsGymnasium(variant.build(), variant.limit))
+
+
+def _flags(part: "Recipe", tasks: tuple[str, ...]) -> np.ndarray | None:
+    if not tasks:
+        return None
+    own = set(", ".join([part.name, *words_for(part.arguments)]).split(", "))
+    matches = np.array([set(task.split(", ")) <= own for task in tasks], np.float32)
+    return matches / matches.sum() if matches.any() else np.full_like(matches, 1 / len(tasks))

@@ -1,0 +1,85 @@
+"""Arguments that vary: LOW..HIGH, drawn for each episode, and A|B|C, which are tasks."""
+
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gumption.core.errors import InputError
+from gumption.core.settings import literal
+
+MOST_TASKS = 256
+
+
+class Span(NamedTuple):
+    low: np.ndarray
+    high: np.ndarray
+    whole: bool
+
+    def at(self, share: Any, xp: Any = np) -> Any:
+        """The value that lies this far along, from 0 to 1."""
+        value = self.low + share * (self.high - self.low + self.whole)
+        return xp.minimum(xp.floor(value), self.high).astype(int) if self.whole else value
+
+
+def spans_in(arguments: Mapping[str, Any], creator: Callable[..., Any]) -> dict[str, Span]:
+    spans = {}
+    for key, value in arguments.items():
+        if ends := _ends(value):
+            low, high = ends
+            if low.shape != high.shape or not (np.isfinite(high - low) & (low <= high)).all():
+                raise InputError(
+                    f"{key}={value} is no range. Write LOW..HIGH, with finite ends in that order, "
+                    "or two lists of one length."
+                )
+            whole = low.dtype.kind == high.dtype.kind == "i" and _takes_integers(creator, key)
+            spans[key] = Span(low, high, whole)
+    return spans
+
+
+def has_spans(arguments: Mapping[str, Any]) -> bool:
+    return any(map(_ends, arguments.values()))
+
+
+def choices_in(arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Every combination of them."""
+    options = {
+        key: [literal(word.strip()) for word in value.split("|")]
+        for key, value in arguments.items()
+        if isinstance(value, str) and "|" in value and "\n" not in value and all(value.split("|"))
+    }
+    require_few_tasks(math.prod(map(len, options.values())))
+    return [dict(zip(options, x, strict=True)) for x in itertools.product(*options.values())]
+
+
+def require_few_tasks(count: int) -> None:
+    if count > MOST_TASKS:
+        raise InputError(f"That is {count:,} tasks, and the limit is {MOST_TASKS}. Use LOW..HIGH.")
+
+
+def words_for(arguments: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{key}={value:.12g}" if type(value) in (int, float) else f"{key}={value}"
+        for key, value in arguments.items()
+    ]
+
+
+def _ends(value: Any) -> list[np.ndarray] | None:
+    if not isinstance(value, str) or value.count("..") != 1:
+        return None
+    ends = [literal(word.strip()) for word in value.split("..")]
+    rows = [end if isinstance(end, list) else [end] for end in ends]
+    numeric = all(row and all(type(x) in (int, float) for x in row) for row in rows)
+    return list(map(np.array, ends)) if numeric else None
+
+
+def _takes_integers(creator: Callable[..., Any], key: str) -> bool:
+    if (parameter := inspect.signature(creator).parameters.get(key)) is None:
+        return False
+    if parameter.annotation is not parameter.empty:
+        declared = str(parameter.annotation)
+        return "int" in declared and "float" not in declared
+    return type(parameter.default) is int

@@ -1,0 +1,88 @@
+"""A ball in a winding corridor, hundreds of steps from a goal that alone pays."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Array
+
+from gumption.core.protocols import CompiledEnv
+from gumption.envs.as_gymnasium import Registered
+from gumption.envs.tasks.drawing import BLUE, GREEN, GREY, Canvas
+
+SIDE, TOP_SPEED, GRIP, CLOSE_ENOUGH, FEWEST_CELLS = 5, 0.06, 0.3, 0.5, 6
+CORRIDOR = np.array(
+    [
+        *((x, 0) for x in range(SIDE)),
+        (SIDE - 1, 1),
+        *((x, 2) for x in reversed(range(SIDE))),
+        (0, 3),
+        *((x, 4) for x in range(SIDE)),
+    ]
+)
+OPEN = np.zeros((SIDE + 2, SIDE + 2), bool)
+OPEN[*(CORRIDOR.T + 1)] = True
+_STEPS_APART = np.abs(np.subtract.outer(*2 * [np.arange(len(CORRIDOR))]))
+JOURNEYS = CORRIDOR[np.argwhere(_STEPS_APART >= FEWEST_CELLS)]
+
+
+class Ball(NamedTuple):
+    place: Array
+    velocity: Array
+    goal: Array
+
+
+class LongMaze(CompiledEnv):
+    """Start and goal are from 6 to 16 cells apart, and a cell takes 17 steps at top speed."""
+
+    observation_space = spaces.Dict(
+        observation=spaces.Box(-1, 1, (2,)),
+        achieved_goal=spaces.Box(0, SIDE, (2,)),
+        desired_goal=spaces.Box(0, SIDE, (2,)),
+    )
+    action_space = spaces.Box(-1, 1, (2,))
+    max_episode_steps = 600
+
+    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        return 1.0 * (((achieved_goal - desired_goal) ** 2).sum(-1) < CLOSE_ENOUGH**2)
+
+    def compute_terminated(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        return self.compute_reward(achieved_goal, desired_goal, info) > 0
+
+    def reset(self, key: Array) -> tuple[Ball, dict[str, Array]]:
+        journey_key, key = jax.random.split(key)
+        cells = jnp.asarray(JOURNEYS)[jax.random.randint(journey_key, (), 0, len(JOURNEYS))]
+        start, goal = cells + jax.random.uniform(key, (2, 2), minval=0.25, maxval=0.75)
+        ball = Ball(start, jnp.zeros(2), goal)
+        return ball, _observe(ball)
+
+    def step(self, state: Ball, action: Array, key: Array) -> tuple[Ball, Any, Array, Array, bool]:
+        place, velocity, goal = state
+        velocity += GRIP * (TOP_SPEED * jnp.clip(action, -1, 1) - velocity)
+        for axis in np.eye(2, dtype=np.float32):  # one at a time, so that it slides along walls
+            moved = place + axis * velocity
+            free = jnp.asarray(OPEN)[*(jnp.floor(moved).astype(int) + 1)]
+            place, velocity = jnp.where(free, moved, place), velocity * (1 - axis * ~free)
+        ball, reward = Ball(place, velocity, goal), self.compute_reward(place, goal, {})
+        return ball, _observe(ball), reward, reward > 0, False
+
+    def info(self, state: Ball) -> dict[str, Array]:
+        return {"is_success": self.compute_terminated(state.place, state.goal, {})}
+
+    def render(self, state: Ball) -> np.ndarray:
+        canvas = Canvas(0, SIDE, 0, SIDE)
+        for start, end in zip(CORRIDOR[:-1] + 0.5, CORRIDOR[1:] + 0.5, strict=True):
+            canvas.line(start, end, 0.5, GREY)
+        canvas.line(state.goal, state.goal, 0.25, GREEN)
+        canvas.line(state.place, state.place, 0.12, BLUE)
+        return canvas.picture
+
+
+class LongMazeEnv(Registered):
+    compiled_class = LongMaze
+
+
+def _observe(ball: Ball) -> dict[str, Array]:
+    return {"observation": ball.velocity, "achieved_goal": ball.place, "desired_goal": ball.goal}

@@ -1,0 +1,135 @@
+"""Stop-and-go waves on a ring, and one car to calm them (Wu et al., 2017, arXiv:1710.05465)."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Array
+
+from gumption.core.protocols import CompiledEnv
+from gumption.core.settings import Range
+from gumption.envs.as_gymnasium import Registered
+from gumption.envs.tasks.arguments import flag, number
+from gumption.envs.tasks.drawing import BLUE, GREY, ORANGE, Canvas
+
+CARS, CAR_LENGTH, SECONDS, USUAL_LENGTHS = 22, 5.0, 0.1, (220.0, 270.0)
+WARM_UP_STEPS, STEPS, SETTLED_STEPS = 750, 3000, 1000
+TOP_SPEED, HEADWAY, LEAST_GAP, ACCELERATION, BRAKING, NOISE = 30.0, 1.0, 2.0, 1.0, 1.5, 0.2
+STRONGEST, SMOOTHNESS = 2.0, 0.1
+
+
+def human_acceleration(gap: Array, speed: Array, speed_ahead: Array) -> Array:
+    """The intelligent driver model (Treiber, Hennecke and Helbing, 2000)."""
+    closing = speed * (speed - speed_ahead) / (2 * (ACCELERATION * BRAKING) ** 0.5)
+    wanted = LEAST_GAP + jnp.maximum(0, speed * HEADWAY + closing)
+    return ACCELERATION * (1 - (speed / TOP_SPEED) ** 4 - (wanted / jnp.maximum(gap, 1e-3)) ** 2)
+
+
+def uniform_speed(length: Any) -> Array:
+    """At which evenly spaced cars neither speed up nor slow down, by bisection."""
+    speed, gap = jnp.zeros(()), jnp.asarray(length / CARS - CAR_LENGTH)
+    for halving in range(1, 18):
+        tried = speed + TOP_SPEED / 2**halving
+        speed = jnp.where(human_acceleration(gap, tried, tried) > 0, tried, speed)
+    return speed
+
+
+class Traffic(NamedTuple):
+    """Car i follows car i + 1. Car 0 is the learned one."""
+
+    gaps: Array
+    speeds: Array
+    travelled: Array
+    """By car 0."""
+    uniform_speed: Array
+    steps: Array
+    settled: Array
+    """The mean speed over the last 100 s, as far as they have gone."""
+
+    @property
+    def places(self) -> Array:
+        return self.travelled + jnp.cumsum(self.gaps + CAR_LENGTH) - self.gaps - CAR_LENGTH
+
+    @property
+    def length(self) -> Array:
+        return jnp.sum(self.gaps + CAR_LENGTH)
+
+
+class RingRoad(CompiledEnv):
+    """The car sees its speed, how much faster the car ahead is, and the gap to it.
+
+    Each step pays the mean speed of all, as a share of uniform flow, less a little for its own
+    acceleration. A collision ends the episode, and nothing but the policy prevents one.
+    """
+
+    observation_space = spaces.Box(-np.inf, np.inf, (3,))
+    action_space = spaces.Box(-STRONGEST, STRONGEST, (1,))
+    max_episode_steps, dear_reset = STEPS, True
+
+    def __init__(self, length: float | None = None, controlled: bool = True) -> None:
+        given = None if length is None else number("length", length, Range(170, 2000))
+        self.lengths = USUAL_LENGTHS if given is None else (given, given)
+        self.controlled = flag("controlled", controlled)
+
+    def reset(self, key: Array) -> tuple[Traffic, Array]:
+        length_key, key = jax.random.split(key)
+        length = jax.random.uniform(length_key, (), float, *self.lengths)
+        gaps, zero = jnp.full(CARS, length / CARS - CAR_LENGTH), jnp.zeros(())
+        traffic = Traffic(gaps, jnp.zeros(CARS), zero, uniform_speed(length), jnp.int32(0), zero)
+        noise = jax.random.normal(key, (WARM_UP_STEPS, CARS))
+        traffic = jax.lax.scan(lambda now, each: (_moved(now, each), None), traffic, noise)[0]
+        return traffic, _observe(traffic)
+
+    def step(
+        self, state: Traffic, action: Array, key: Array
+    ) -> tuple[Traffic, Array, Array, Array, bool]:
+        own = jnp.clip(action[0], -STRONGEST, STRONGEST) if self.controlled else None
+        traffic, steps = _moved(state, jax.random.normal(key, (CARS,)), own), state.steps + 1
+        mean, counted = traffic.speeds.mean(), jnp.maximum(steps - STEPS + SETTLED_STEPS, 1)
+        traffic = traffic._replace(
+            steps=steps, settled=state.settled + (mean - state.settled) / counted
+        )
+        jolt = (traffic.speeds[0] - state.speeds[0]) / SECONDS
+        reward = mean / state.uniform_speed - SMOOTHNESS * jolt**2
+        return traffic, _observe(traffic), reward, traffic.gaps.min() <= 0, False
+
+    def info(self, state: Traffic) -> dict[str, Array]:
+        flow, collision = state.settled / state.uniform_speed, state.gaps.min() <= 0
+        return {
+            "mean_speed": state.speeds.mean(),
+            "collision": collision,
+            "flow": flow,
+            "is_success": (state.steps >= STEPS) & (flow >= 0.9) & ~collision,
+        }
+
+    def render(self, state: Traffic) -> np.ndarray:
+        canvas, turn = Canvas(-1.15, 1.15, -1.15, 1.15), 2 * np.pi / float(state.length)
+        canvas.line((0, 0), (0, 0), 1.06, GREY)
+        canvas.line((0, 0), (0, 0), 0.94, (250, 250, 250))
+        for car, place in enumerate(np.asarray(state.places)):
+            angles = turn * (place - np.array([1, CAR_LENGTH - 1]))
+            colour = ORANGE if car == 0 and self.controlled else BLUE
+            front, back = np.column_stack([np.cos(angles), np.sin(angles)])
+            canvas.line(front, back, turn, colour)
+        return canvas.picture
+
+
+class RingRoadEnv(Registered):
+    compiled_class = RingRoad
+
+
+def _moved(traffic: Traffic, noise: Array, own: Array | None = None) -> Traffic:
+    gaps, speeds = traffic.gaps, traffic.speeds
+    wishes = human_acceleration(gaps, speeds, jnp.roll(speeds, -1)) + NOISE * noise
+    speeds = jnp.maximum(0, speeds + SECONDS * (wishes if own is None else wishes.at[0].set(own)))
+    gaps += SECONDS * (jnp.roll(speeds, -1) - speeds)
+    return traffic._replace(
+        gaps=gaps, speeds=speeds, travelled=traffic.travelled + SECONDS * speeds[0]
+    )
+
+
+def _observe(traffic: Traffic) -> Array:
+    own, ahead = traffic.speeds[0], traffic.speeds[1]
+    return jnp.stack([own, ahead - own, traffic.gaps[0]])

@@ -1,0 +1,82 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from gumption.algorithms import ALGORITHMS
+from gumption.algorithms.hierarchy.hac import last_ending
+from gumption.algorithms.meta.maml import MAML, Tries, inner_step
+from gumption.algorithms.wrappers.lagrangian import FIRST_LEVEL, Constrained, excess
+from gumption.core.records import Action, Clock, Obs, Transition
+from gumption.core.spaces import Space
+from gumption.core.spec import Spec
+from gumption.nets.heads import Actor
+from gumption.run.selection import earns_as_much, is_safer
+
+SPEC = Spec(*(Space.of("space", spaces.Box(-1, 1, (1,))) for _ in range(2)))
+
+
+def steps(ended, reward=0.0, cost=0.0):
+    ended = np.array(ended, bool)
+    first, obs = np.roll(ended, 1, 0), Obs((), cost=np.full(ended.shape, cost, np.float32))
+    return Transition(obs, first, None, np.full(ended.shape, reward, np.float32), obs, ended, ended)
+
+
+def linear_actor_and_tries(actions):
+    actor = jax.tree.map(jnp.zeros_like, Actor(1, (), SPEC.actions, jax.random.key(0)))
+    inputs, action = (
+        np.zeros((2, 1), np.float32),
+        Action(np.zeros((2, 0), int), np.float32(actions)),
+    )
+    return actor, Tries(inputs, None, action, actor(inputs, None).log_prob(action), None, None)
+
+
+def test_the_inner_step_is_the_policy_gradient():
+    """For a unit Gaussian, the slopes of log π are a for the mean, and a² - 1 for log σ."""
+    actor, tries = linear_actor_and_tries([[2], [-1]])
+    change = inner_step(actor, tries, np.float32([1, -1]), rate=0.1)
+    assert change.body.biases[0][0] == pytest.approx(0.1 * (2 + 1) / 2)
+    assert change.log_std[0] == pytest.approx(0.1 * (3 - 0) / 2)
+
+
+def test_the_outer_gradient_passes_through_the_inner_step():
+    actor, tries = linear_actor_and_tries([[2], [-1]])
+    gains = (np.float32([1, -1]), np.float32([1, 0.5]))
+    loss = jax.jit(lambda actor: MAML(adapt_rate=0.02).outer_loss(actor, (tries, tries), gains))
+    nudged = [loss(jax.tree.map(lambda x, by=by: x + by, actor)) for by in (2e-3, -2e-3)]
+    slope = sum(x.sum() for x in jax.tree.leaves(jax.jit(jax.grad(loss))(actor)))
+    assert slope == pytest.approx((nudged[0] - nudged[1]) / 4e-3, rel=2e-3)
+
+
+def test_the_manager_learns_from_the_latest_spell_to_end():
+    ages = np.array([[0, 2, 2], [1, 3, 3], [2, 0, 0], [3, 1, 0]])
+    ended = [[0, 0, 0], [0, 0, 0], [0, 0, 1], [0, 0, 0]]
+    assert last_ending(steps(ended), ages).tolist() == [3, 1, 2]
+
+
+def test_the_price_of_cost_rises_over_the_limit_and_falls_under_it():
+    assert [float(excess(cost, 2.0)) for cost in (0.0, 1.0, 8.0)] == [-1, -0.5, 0.75]
+    agent = Constrained(inner=ALGORITHMS["ppo"](), spec=SPEC, limit=10.0)
+    observe, clock = jax.jit(agent.observe), Clock(0, 0.0, 0.01)
+    over, under = (
+        observe(agent.own_state(None), steps([[0], [1]], 50, cost), None, clock)
+        for cost in (9, 2.25)
+    )
+    assert over.recent.tolist() == [18, 100]
+    assert (over.level - FIRST_LEVEL, under.level - FIRST_LEVEL) == pytest.approx((0.15, -0.15))
+    assert over.price == pytest.approx(100 / 10 * np.exp(FIRST_LEVEL + 0.15 + 0.25))
+    assert agent.reward(over, steps([[0]], 50, 9))[0, 0] == pytest.approx(50 - 9 * over.price)
+
+
+def test_safety_comes_before_return_and_luck_does_not_count_as_safety():
+    assert is_safer([1, 1], [3, 3], limit=2) is True
+    assert is_safer([4, 4], [3, 3], limit=2) is False
+    assert is_safer([0, 0], [2, 2], limit=2) is None
+    assert is_safer([0, 3], [1.9, 1.9], limit=2) is False
+
+
+def test_a_task_with_small_rewards_counts_as_much_in_choosing_a_policy():
+    ours, theirs = [990, 0.002], [1000, 0.001]
+    assert earns_as_much(ours, theirs, ["large", "small"])
+    assert not earns_as_much(ours, theirs, [])
