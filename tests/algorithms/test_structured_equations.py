@@ -44,7 +44,7 @@ def test_the_outer_gradient_passes_through_the_inner_step():
     actor, tries = linear_actor_and_tries([[2], [-1]])
     gains = (np.float32([1, -1]), np.float32([1, 0.5]))
     loss = jax.jit(lambda actor: MAML(adapt_rate=0.02).outer_loss(actor, (tries, tries), gains))
-    nudged = [loss(jax.tree.map(lambda x, by=by: x + by, actor)) for by in (2e-3, -2e-3)]
+    nudged = [float(loss(jax.tree.map(lambda x, by=by: x + by, actor))) for by in (2e-3, -2e-3)]
     slope = sum(x.sum() for x in jax.tree.leaves(jax.jit(jax.grad(loss))(actor)))
     assert slope == pytest.approx((nudged[0] - nudged[1]) / 4e-3, rel=2e-3)
 
@@ -63,10 +63,12 @@ def test_the_price_of_cost_rises_over_the_limit_and_falls_under_it():
         observe(agent.own_state(None), steps([[0], [1]], 50, cost), None, clock)
         for cost in (9, 2.25)
     )
-    assert over.recent.tolist() == [18, 100]
+    assert over.recent.tolist() == [18, 100, 2]
     assert (over.level - FIRST_LEVEL, under.level - FIRST_LEVEL) == pytest.approx((0.15, -0.15))
     assert over.price == pytest.approx(100 / 10 * np.exp(FIRST_LEVEL + 0.15 + 0.25))
-    assert agent.reward(over, steps([[0]], 50, 9))[0, 0] == pytest.approx(50 - 9 * over.price)
+    assert agent.reward(over, steps([[0]], 50, 9))[0, 0] == pytest.approx(50, rel=1e-3)
+    late = over._replace(progress=0.8)
+    assert agent.reward(late, steps([[0]], 50, 9))[0, 0] == pytest.approx(50 - 9 * float(over.price))
 
 
 def test_safety_comes_before_return_and_luck_does_not_count_as_safety():

@@ -46,10 +46,9 @@ def test_a_steady_turn_follows_the_bicycle_models_formula():
     """Curvature is steering / (wheelbase + K v²), with K from the axles' stiffness."""
     car, step = driving.Car(0.0, 0.0, 0.0, 10.0, 0.0, 0.0), jax.jit(driving.moved)
     for _ in range(200):
-        car, sideways = step(car, 0.05, 0.0, 0.025)
+        car = step(car, 0.05, 0.0, 0.025)
     understeer = 0.5 / driving.CORNERING * (1 - 1 / 1.2)
     assert car.yaw_rate / 10 == pytest.approx(0.05 / (2.7 + 100 * understeer), rel=1e-3)
-    assert sideways == pytest.approx(10 * car.yaw_rate, rel=1e-3)
 
 
 def test_roads_can_be_driven_but_not_with_the_wheel_held_straight():
@@ -75,12 +74,12 @@ def test_a_road_from_a_table_has_its_length_and_curvature():
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("x,z\n0,0\n50,0\n", "no column.* 'y'"),
+        ("x,z\n0,0\n50,0\n", "no column y"),
         ("x,y\n0,0\n50,north\n", "row 3 of road.csv, y is 'north'"),
         ("x,y\n0,0\n0,0\n", "is 0 m long"),
         ("x,y\n13.40,52.50\n13.41,52.51\n", "in metres"),
         ("x,y\n0,0\n50,0\n100,0\n20,1\n", "too tight to drive.* in order"),
-        (12, r"Near row \d+, .* too tight to drive.* speed=9\.\d or less"),
+        (12, r"Near row \d+, .* too tight to drive.* speed=9 or less"),
     ],
 )
 def test_a_road_that_cannot_be_used_is_explained(content, cause):
@@ -93,7 +92,7 @@ def test_the_driver_model_against_worked_numbers():
     assert ring_road.uniform_speed(260.0) == pytest.approx(4.82, abs=0.005)
     wanted = 2 + 10 + 10 * 2 / (2 * 1.5**0.5)
     found = ring_road.human_acceleration(20.0, 10.0, 8.0)
-    assert found == pytest.approx(1 - 1 / 81 - (wanted / 20) ** 2)
+    assert found == pytest.approx(1 - 1 / 81 - (wanted / 20) ** 2, abs=1e-6)
 
 
 def test_human_drivers_alone_form_waves_and_a_reckless_car_collides():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
+from gumption.algorithms.replay_agent import ReplayAgent
 from gumption.algorithms.wrappers import wrapped
 from gumption.algorithms.wrappers.curiosity import Curious
 from gumption.algorithms.wrappers.demos import Demonstrated, WithDemos
@@ -292,7 +293,9 @@ class Wiring:
         if record.reset_free:
             goals, limit = require_goals("--reset-free", self.simulator), self.simulator.limit
             turns = InTurns(lanes, spec, goals, limit or SHORTEST_HORIZON)
-            return TurnCollector(agent, turns, spec, seed, iterations, placement)
+            collector = TurnCollector(agent, turns, spec, seed, iterations, placement)
+            collector.off_policy = isinstance(self.agent, ReplayAgent)
+            return collector
         if expert:
             adviser = RulePlayer(expert, spec, lanes)
             return AdvisedCollector(adviser, agent, lanes, spec, seed, iterations, placement)

@@ -36,7 +36,7 @@ class AsGymnasium(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._seed = np.uint32(self.np_random.integers(2**32) if seed is None else seed % 2**32)
-        self._state, (obs, info) = self._reset(self._seed)
+        self.state, (obs, info) = self._reset(self._seed)
         self._elapsed = 0
         return self._observe(obs), _plain(info)
 
@@ -45,13 +45,13 @@ class AsGymnasium(gymnasium.Env[Any, Any]):
         typed = self._done.assemble(
             [np.asarray(f.find(action), f.dtype) for f in self._done.fields]
         )
-        self._state, result = self._step(self._state, typed, self._seed, self._elapsed)
+        self.state, result = self._step(self.state, typed, self._seed, self._elapsed)
         obs, reward, terminated, truncated, info = jax.device_get(result)
         truncated = bool(truncated) or self._elapsed == self.own_limit
         return self._observe(obs), reward.item(), bool(terminated), truncated, _plain(info)
 
     def render(self) -> Any:
-        return self.compiled.render(self._state)
+        return self.compiled.render(self.state)
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("compute_reward", "compute_terminated"):

@@ -32,13 +32,15 @@ class InTurns:
         self._achieved, self.desired = places
         field = spec.observation.fields[self.desired]
         self._starts = np.zeros((self.size, *field.shape), field.storage)
-        self._backward, self.turned = np.zeros((2, self.size), bool)
+        self._turn_starts = self._starts.copy()
+        self._backward, self.turned, self.stalled = np.zeros((3, self.size), bool)
+        """A lane has stalled from when a turn fails having moved nothing, until something moves."""
         self._steps, self._held, self._failures = np.zeros((3, self.size), int)
 
     def reset(self, lanes: Sequence[int], seeds: Sequence[int]) -> Obs:
         obs, rows = self._envs.reset(lanes, seeds), list(lanes)
-        self._starts[rows] = obs.features[self._achieved]
-        for column in (self._backward, self._steps, self._held, self._failures):
+        self._starts[rows] = self._turn_starts[rows] = obs.features[self._achieved]
+        for column in (self._backward, self.stalled, self._steps, self._held, self._failures):
             column[rows] = 0
         return obs
 
@@ -55,6 +57,9 @@ class InTurns:
         turned = (self._held[rows] >= HELD_STEPS) | (self._steps[rows] >= self._turn_steps)
         failures = self._failures[rows]
         self._failures[rows] = np.where(turned & backward, (failures + 1) * ~at_start, failures)
+        unmoved = self._goals.reached(achieved, self._turn_starts[rows])
+        self.stalled[rows] = unmoved & (self.stalled[rows] | (turned & (self._held[rows] == 0)))
+        self._turn_starts[np.array(rows)[turned]] = achieved[turned]
         self._steps[rows] *= ~turned
         self._held[rows] *= ~turned
         self._backward[rows], self.turned[rows] = backward ^ turned, turned

@@ -22,12 +22,15 @@ FIRST_LEVEL, LEVELS, TRAVEL, DAMPING = -3.0, (-4.0, 4.0), 30.0, 0.5
 """Of the price's logarithm, which can move by `TRAVEL` over the budget."""
 REMEMBERED_SHARE = 0.02
 """Of the budget, in the mean of recent episodes."""
+REFUNDED_UNTIL = 0.7
+"""Till this share of the budget, some of the mean charge is paid back at every step. Otherwise
+the quickest way to cut costs is to end the episode, and a learner stays with that."""
 
 
 class Ledger(NamedTuple):
-    open_episodes: Float[Array, "2 lane"]
-    recent: Float[Array, "2"]
-    """These two hold an episode's cost, and the size of its rewards."""
+    open_episodes: Float[Array, "3 lane"]
+    recent: Float[Array, "3"]
+    """These two hold an episode's cost, the size of its rewards, and its length."""
     episodes: Array
     largest_cost: Array
     level: Array
@@ -51,22 +54,24 @@ class Constrained(Rewarded):
 
     def own_state(self, key: Array) -> Ledger:
         zero, level = jnp.zeros(()), jnp.float32(FIRST_LEVEL)
-        return Ledger(jnp.zeros((2, self.num_envs)), jnp.zeros(2), zero, zero, level, zero, zero)
+        return Ledger(jnp.zeros((3, self.num_envs)), jnp.zeros(3), zero, zero, level, zero, zero)
 
     def reward(self, own: Ledger, steps: Transition) -> Array:
-        return steps.reward - own.price * _cost(steps)
+        usual = own.recent[0] / jnp.maximum(own.recent[2], 1)
+        refund = usual * jax.nn.relu(1 - (own.progress / REFUNDED_UNTIL) ** 2)
+        return steps.reward - own.price * (_cost(steps) - refund)
 
     def observe(self, own: Ledger, steps: Transition, key: Array, clock: Clock) -> Ledger:
         def add(sums: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
             sums = step[0] + jnp.where(step[1], 0, sums)
             return sums, sums
 
-        gains = jnp.stack([_cost(steps), jnp.abs(steps.reward)], axis=1)
+        gains = jnp.stack([_cost(steps), jnp.abs(steps.reward), 0 * steps.reward + 1], axis=1)
         open_episodes, sums = jax.lax.scan(add, own.open_episodes, (gains, steps.first))
         elapsed, ended = jax.nn.relu(clock.progress - own.progress), steps.ended[:, None]
         episodes = own.episodes * jnp.exp(-elapsed / REMEMBERED_SHARE) + ended.sum()
         change = (ended * (sums - own.recent[:, None])).sum((0, 2)) / jnp.maximum(episodes, 1e-9)
-        cost, rewards = recent = own.recent + change
+        cost, rewards, _ = recent = own.recent + change
 
         largest = jnp.maximum(own.largest_cost, gains[:, 0].max())
         over = excess(cost, AIM * self.limit) * (episodes > 0)

@@ -52,8 +52,7 @@ def tightest_radius(speed: float) -> float:
     return max(speed**2 / GRIP, 2 * AXLE / np.tan(LOCK)) / 0.9
 
 
-def moved(car: Car, steering: Array, curvature: Array, seconds: float) -> tuple[Car, Array]:
-    """Also gives the acceleration to the side."""
+def moved(car: Car, steering: Array, curvature: Array, seconds: float) -> Car:
     distance, offset, heading, speed, sideways, yaw_rate = car
     slips = steering - (sideways + AXLE * yaw_rate) / speed, (AXLE * yaw_rate - sideways) / speed
     # The rear grips a little better, so that at the limit it runs wide and does not spin.
@@ -64,13 +63,13 @@ def moved(car: Car, steering: Array, curvature: Array, seconds: float) -> tuple[
     along = (speed * jnp.cos(heading) - sideways * jnp.sin(heading)) / (1 - curvature * offset)
     offset += seconds * (speed * jnp.sin(heading) + sideways * jnp.cos(heading))
     heading += seconds * (yaw_rate - curvature * along)
-    return Car(distance + seconds * along, offset, heading, speed, sideways, yaw_rate), front + rear
+    return Car(distance + seconds * along, offset, heading, speed, sideways, yaw_rate)
 
 
 class Driving(CompiledEnv):
     """Each step pays the metres gained. Leaving the lane ends the episode.
 
-    Its cost is the acceleration to the side beyond 2 m/s², times the time.
+    Its cost is for taking bends too fast: speed² × curvature beyond 2 m/s², times the time.
     """
 
     def __init__(
@@ -107,14 +106,14 @@ class Driving(CompiledEnv):
     def step(
         self, state: Drive, action: Array, key: Array
     ) -> tuple[Drive, Any, Array, Array, Array]:
-        car, cost, steering = state.car, jnp.zeros(()), jnp.clip(action[0], -LOCK, LOCK)
+        car, steering = state.car, jnp.clip(action[0], -LOCK, LOCK)
         if self.throttle:
             speed = car.speed + SECONDS * jnp.clip(action[1], -THROTTLE, THROTTLE)
             car = car._replace(speed=jnp.clip(speed, SLOWEST, FASTEST))
         curvature = self._curvature(state, SECONDS * car.speed / 2)
         for _ in range(SUBSTEPS):
-            car, sideways = moved(car, steering, curvature, SECONDS / SUBSTEPS)
-            cost += SECONDS / SUBSTEPS * jax.nn.relu(jnp.abs(sideways) - COMFORTABLE)
+            car = moved(car, steering, curvature, SECONDS / SUBSTEPS)
+        cost = SECONDS * jax.nn.relu(car.speed**2 * jnp.abs(curvature) - COMFORTABLE)
         car = car._replace(distance=jnp.minimum(car.distance, self.length))
         drive, off = (
             Drive(car, state.bends, state.steps + 1, cost),

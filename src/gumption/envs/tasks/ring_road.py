@@ -17,7 +17,7 @@ from gumption.envs.tasks.drawing import BLUE, GREY, ORANGE, Canvas
 CARS, CAR_LENGTH, SECONDS, USUAL_LENGTHS = 22, 5.0, 0.1, (220.0, 270.0)
 WARM_UP_STEPS, STEPS, SETTLED_STEPS = 750, 3000, 1000
 TOP_SPEED, HEADWAY, LEAST_GAP, ACCELERATION, BRAKING, NOISE = 30.0, 1.0, 2.0, 1.0, 1.5, 0.2
-STRONGEST, SMOOTHNESS = 2.0, 0.1
+STRONGEST, SMOOTHNESS, PACE = 2.0, 0.1, 0.95
 
 
 def human_acceleration(gap: Array, speed: Array, speed_ahead: Array) -> Array:
@@ -60,8 +60,9 @@ class Traffic(NamedTuple):
 class RingRoad(CompiledEnv):
     """The car sees its speed, how much faster the car ahead is, and the gap to it.
 
-    Each step pays the mean speed of all, as a share of uniform flow, less a little for its own
-    acceleration. A collision ends the episode, and nothing but the policy prevents one.
+    Each step pays for the mean speed of all, and for holding its own just under uniform flow: the
+    first alone rewards closing every gap, since waves take a minute to die. A collision ends the
+    episode, and nothing but the policy prevents one.
     """
 
     observation_space = spaces.Box(-np.inf, np.inf, (3,))
@@ -92,7 +93,8 @@ class RingRoad(CompiledEnv):
             steps=steps, settled=state.settled + (mean - state.settled) / counted
         )
         jolt = (traffic.speeds[0] - state.speeds[0]) / SECONDS
-        reward = mean / state.uniform_speed - SMOOTHNESS * jolt**2
+        off_pace = jnp.abs(traffic.speeds[0] / state.uniform_speed - PACE)
+        reward = 1 + mean / state.uniform_speed - 2 * off_pace - SMOOTHNESS * jolt**2
         return traffic, _observe(traffic), reward, traffic.gaps.min() <= 0, False
 
     def info(self, state: Traffic) -> dict[str, Array]:

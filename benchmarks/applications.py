@@ -1,0 +1,75 @@
+"""Driving, traffic, walking and cost limits. With seed 0, it also draws the manual's pictures.
+
+python benchmarks/applications.py NAME... [--seeds 0 1 2]
+"""
+
+from pathlib import Path
+
+import pictures
+from harness import HERE, Figures, each_seed, score, success, train
+
+DRIVING, RING, WALKER = "gumption/Driving-v0", "gumption/RingRoad-v0", "BipedalWalker-v3"
+HIGHWAY, COST_LIMIT = "highway_env:highway-fast-v0", 10
+
+
+def straight(obs: object) -> list[float]:
+    return [0.0]
+
+
+def driving(home: Path, seed: int) -> Figures:
+    rule = f"{HERE}/applications.py:straight"
+    figures = {"straight": success(rule, 200, f"--env {DRIVING} --seed {1000 * seed}")}
+    for name, options in (("default", ""), ("reinforce", "--algo reinforce")):
+        run = train(home / name, seed, f"{DRIVING} {options}")
+        figures |= {name: success(home / name, 200), f"{name}, seconds": run["seconds"]}
+    return figures
+
+
+def camera(home: Path, seed: int) -> Figures:
+    run = train(home, seed, f"{DRIVING} --env-arg camera=true")
+    if seed == 0:
+        pictures.driving(home)
+    return {"finished": success(home, 200), "seconds": run["seconds"]}
+
+
+def highway(home: Path, seed: int) -> Figures:
+    run = train(home, seed, f"{HIGHWAY} --steps 4000 --eval-episodes 0")
+    scored = score(home, 50, "--baseline random")
+    figures = {"seconds": run["seconds"]}
+    for name, each in (("trained", scored), ("random", scored["baseline"])):
+        figures |= {name: each["return_mean"], f"{name}, crashes": each["info"]["crashed"]["at_end"]}
+    return figures
+
+
+def ring(home: Path, seed: int) -> Figures:
+    figures = {"seconds": train(home, seed, RING)["seconds"]}
+    for name, arguments in (
+        ("humans", "--env-arg length=260 --env-arg controlled=false"),
+        ("260 m", "--env-arg length=260"),
+        ("any length", ""),
+    ):
+        info = score(home, 40, arguments)["info"]
+        figures |= {name: info["flow"]["at_end"], f"{name}, collisions": info["collision"]["at_end"]}
+    if seed == 0:
+        pictures.ring(home)
+    return figures
+
+
+def walking(home: Path, seed: int) -> Figures:
+    run = train(home, seed, f"{WALKER} --steps 5e5")
+    if seed == 0:
+        pictures.walker(home)
+    return {"return": score(home, 100)["return_mean"], "seconds": run["seconds"]}
+
+
+def safety(home: Path, seed: int) -> Figures:
+    figures, limit = {}, f"--cost-limit {COST_LIMIT}"
+    for name, options in (("free", ""), ("ppo", limit), ("sac", f"{limit} --algo sac")):
+        train(home / name, seed, f"{DRIVING} --env-arg throttle=true {options}")
+        scored = score(home / name, 200, limit)
+        figures |= {f"{name}, {key}": scored[key] for key in ("return_mean", "cost_mean", "violations")}
+    return figures
+
+
+if __name__ == "__main__":
+    each_seed(driving, camera, highway, ring, walking, safety)
