@@ -37,7 +37,10 @@ def highway(home: Path, seed: int) -> Figures:
     scored = score(home, 50, "--baseline random")
     figures = {"seconds": run["seconds"]}
     for name, each in (("trained", scored), ("random", scored["baseline"])):
-        figures |= {name: each["return_mean"], f"{name}, crashes": each["info"]["crashed"]["at_end"]}
+        figures |= {
+            name: each["return_mean"],
+            f"{name}, crashes": each["info"]["crashed"]["at_end"],
+        }
     return figures
 
 
@@ -49,7 +52,10 @@ def ring(home: Path, seed: int) -> Figures:
         ("any length", ""),
     ):
         info = score(home, 40, arguments)["info"]
-        figures |= {name: info["flow"]["at_end"], f"{name}, collisions": info["collision"]["at_end"]}
+        figures |= {
+            name: info["flow"]["at_end"],
+            f"{name}, collisions": info["collision"]["at_end"],
+        }
     if seed == 0:
         pictures.ring(home)
     return figures
@@ -67,7 +73,9 @@ def safety(home: Path, seed: int) -> Figures:
     for name, options in (("free", ""), ("ppo", limit), ("sac", f"{limit} --algo sac")):
         train(home / name, seed, f"{DRIVING} --env-arg throttle=true {options}")
         scored = score(home / name, 200, limit)
-        figures |= {f"{name}, {key}": scored[key] for key in ("return_mean", "cost_mean", "violations")}
+        figures |= {
+            f"{name}, {key}": scored[key] for key in ("return_mean", "cost_mean", "violations")
+        }
     return figures
 
 

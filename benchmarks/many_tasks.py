@@ -104,25 +104,33 @@ def maml(home: Path, seed: int) -> Figures:
 
 def hierarchy(home: Path, seed: int) -> Figures:
     """The flat learner has hindsight, the same discount, and as many updates as both levels."""
-    figures, maze = {}, "gumption/LongMaze-v0 --steps 6e5"
-    flat = "--algo sac --set num_envs=16 --set train_every=9 --set gamma=0.995"
+    figures, maze = {}, "gumption/LongMaze-v0 --steps 1e6"
+    flat = "--algo sac --set num_envs=16 --set train_every=24 --set gamma=0.998"
     for name, options in (("hac", "--algo hac"), ("flat", flat)):
         run = train(home / name, seed, f"{maze} {options}")
         figures |= {name: success(home / name, 200), f"{name}, seconds": run["seconds"]}
     return figures
 
 
+def pushing(home: Path, seed: int, options: str) -> Figures:
+    run = train(home, seed, f"gumption/Puck-v0 --steps 80000 --eval-episodes 0 {options}")
+    resets = run.get("resets") or sum(row["episodes"] for row in gumption.metrics(home))
+    reached = success(home, 100, "--max-episode-steps 50")
+    return {"success": reached, "resets": resets, "seconds": run["seconds"]}
+
+
 def reset_free(home: Path, seed: int) -> Figures:
-    """The last learner gets the most resets that the target allows, and no way back."""
-    figures, puck = {}, "gumption/Puck-v0 --steps 50000 --eval-episodes 0"
-    ways = {"in turns": "--reset-free", "episodic": "", "forward only": "--max-episode-steps 5000"}
-    for name, options in ways.items():
-        run = train(home / name, seed, f"{puck} {options}")
-        resets = run.get("resets") or sum(row["episodes"] for row in gumption.metrics(home / name))
-        figures[name] = success(home / name, 100, "--max-episode-steps 50")
-        figures[f"{name}, resets"] = resets
-    return figures
+    return pushing(home, seed, "--reset-free")
+
+
+def episodic(home: Path, seed: int) -> Figures:
+    return pushing(home, seed, "")
+
+
+def forward_only(home: Path, seed: int) -> Figures:
+    """With a hundredth of the resets, and no way back."""
+    return pushing(home, seed, "--max-episode-steps 5000")
 
 
 if __name__ == "__main__":
-    each_seed(balance, transfer, rl2, maml, hierarchy, reset_free)
+    each_seed(balance, transfer, rl2, maml, hierarchy, reset_free, episodic, forward_only)

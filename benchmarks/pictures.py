@@ -23,7 +23,9 @@ def play(run: Path, env: gymnasium.Env) -> Iterator[Any]:
 def strip(name: str, images: list[np.ndarray]) -> None:
     shapes = [image.shape[1] / image.shape[0] for image in images]
     figure = Figure((9, 9 / sum(shapes)), layout="constrained")
-    for axes, image in zip(figure.subplots(1, len(images), width_ratios=shapes), images, strict=True):
+    for axes, image in zip(
+        figure.subplots(1, len(images), width_ratios=shapes), images, strict=True
+    ):
         axes.imshow(image)
         axes.set_axis_off()
     figure.savefig(HERE.parent / f"docs/pictures/{name}.png", dpi=90)
@@ -38,7 +40,10 @@ def driving(run: Path) -> None:
 def walker(run: Path) -> None:
     env = gymnasium.make("BipedalWalker-v3", render_mode="rgb_array")
     steps = range(200, 248, 6)
-    strip("walker", [env.render()[130:330, 50:200] for i, _ in enumerate(play(run, env)) if i in steps])
+    strip(
+        "walker",
+        [env.render()[130:330, 50:200] for i, _ in enumerate(play(run, env)) if i in steps],
+    )
 
 
 def ring(run: Path) -> None:

@@ -68,7 +68,9 @@ def test_the_price_of_cost_rises_over_the_limit_and_falls_under_it():
     assert over.price == pytest.approx(100 / 10 * np.exp(FIRST_LEVEL + 0.15 + 0.25))
     assert agent.reward(over, steps([[0]], 50, 9))[0, 0] == pytest.approx(50, rel=1e-3)
     late = over._replace(progress=0.8)
-    assert agent.reward(late, steps([[0]], 50, 9))[0, 0] == pytest.approx(50 - 9 * float(over.price))
+    assert agent.reward(late, steps([[0]], 50, 9))[0, 0] == pytest.approx(
+        50 - 9 * float(over.price)
+    )
 
 
 def test_safety_comes_before_return_and_luck_does_not_count_as_safety():

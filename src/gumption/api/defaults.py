@@ -57,7 +57,7 @@ def choose_for_demos(spec: Spec) -> str:
 
 def choose_for_goals(spec: Spec, settings: Collection[str]) -> str:
     """Empty if no method with hindsight fits."""
-    fitting = (name for name in ("dqn", "sac") if not ALGORITHMS[name].refusal(spec))
+    fitting = (name for name in ("dqn", "simba") if not ALGORITHMS[name].refusal(spec))
     return next((name for name in fitting if not lacking(ALGORITHMS[name], settings)), "")
 
 

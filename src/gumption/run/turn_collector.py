@@ -34,7 +34,9 @@ class TurnCollector(PythonCollector):
     def consult(self, fresh: list[int]) -> None:
         """A learner that keeps out of the way would stay there, with no reset to move it."""
         if self.off_policy and (stalled := self._turns.stalled).any():
-            rng = np.random.default_rng([self.seed, self.steps // (RANDOM_ACTION_STEPS * len(stalled))])
+            rng = np.random.default_rng(
+                [self.seed, self.steps // (RANDOM_ACTION_STEPS * len(stalled))]
+            )
             drawn = self.spec.actions.sample(rng, len(stalled), self._now.obs.legal)
             for part, random in zip(self._action, drawn, strict=True):
                 part[stalled] = random[stalled]

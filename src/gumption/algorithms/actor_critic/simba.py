@@ -29,7 +29,9 @@ class SimBa(SAC):
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
-        return ({"train_every": 1.0} if problem.timed else {}) | super().defaults(problem)
+        chosen: dict[str, Any] = {"train_every": 1.0} if problem.timed or problem.goals else {}
+        chosen |= super().defaults(problem)
+        return chosen | ({"hidden": (64, 128), "gamma": 0.95} if problem.goals else {})
 
     def doubt(self, scales: Scales) -> ArrayLike:
         """Pessimism slows learning, and pays only where a mistake can end the episode."""

@@ -99,9 +99,13 @@ class HAC(Agent):
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
+        limit = problem.limit or 600
+        spell = problem.given.get("rollout_steps") or min(1000, max(2, round(limit**0.5)))
         return {
+            "rollout_steps": spell,
+            "gamma": round(1 - min(0.02, 3 / limit), 6),
             "num_envs": min(cls.num_envs, max(1, problem.steps // 10_000)),
-            "train_every": float(np.clip(problem.steps // 50_000, 4, 16)),
+            "train_every": float(np.clip(problem.steps // 30_000, spell / 4, spell)),
             "warmup_steps": 1 if problem.pretrained else max(1, min(20_000, problem.steps // 20)),
         }
 

@@ -14,11 +14,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from gumption.algorithms.model_based.base import Modeller
 from gumption.algorithms.model_based.circles import Circles
+from gumption.algorithms.model_based.climbing import climb_bumps
 from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Rollout, Tree
 from gumption.core.settings import COUNT, RATE, Range, setting
 from gumption.core.spec import Problem, Spec
@@ -26,6 +26,8 @@ from gumption.core.vectors import as_vector
 from gumption.ops.gaussians import Belief, Bumps, expected, through_bumps, through_sines
 
 KEPT_STEPS, REWARD_SAMPLES, SHAPE_EVERY = 10_000, 1024, 80
+BLUR = 0.3
+"""A new controller sees the reward blurred by this many deviations, to find a narrow peak."""
 
 
 class Policy(eqx.Module):
@@ -54,6 +56,8 @@ class Beliefs(NamedTuple):
     """Of the reward less its mean, and of the chance of an end."""
     usual_reward: Array
     draws: AnyArray
+    blur: AnyArray
+    """Variance that is added to the state, for its reward alone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,7 +160,9 @@ class PILCO(Modeller):
             joint = joint.of(np.r_[:size, done, _last(joint, size)])
             reward += beliefs.usual_reward
             if self.reward is not None:
-                reward = self.expected_reward(joint, beliefs.draws, circles, spec)
+                blur = jnp.diag(jnp.pad(beliefs.blur, (0, actions + size)))
+                blurred = Belief(joint.mean, joint.covariance + blur)
+                reward = self.expected_reward(blurred, beliefs.draws, circles, spec)
             adding = np.hstack([np.eye(size), np.zeros((size, actions)), np.eye(size)])
             covariance = adding @ joint.covariance @ adding.T
             after = Belief(adding @ joint.mean, (covariance + covariance.T) / 2)
@@ -180,56 +186,35 @@ class PILCO(Modeller):
         self, state: State, seed: int, go_on: Callable[[], bool]
     ) -> tuple[State, dict[str, float]]:
         """Refit the model and climb its expected return, while `go_on` allows."""
-        from scipy.optimize import minimize
-
         spec, rng = state.policy.spec, np.random.default_rng([seed, int(state.added)])
         rows = np.asarray(state.steps, np.float64)[: int(state.added)]
-        seen = rows[:, : state.policy.controller.centres.shape[1]]
-        beliefs, circles, model = self.believe(rows, seen.shape[1], rng)
-        widths = np.where(seen.std(0) > 0, seen.std(0), 1.0)
-        controller: Any = jax.tree.map(lambda x: np.asarray(x, np.float64), state.policy.controller)
-        if not controller.heights.any():
-            centres = rng.choice(seen, self.bumps) + 0.5 * widths * rng.normal(
-                size=controller.centres.shape
-            )
-            lengths = np.sqrt(len(widths) / 2) * widths * controller.lengths
-            controller = Bumps(centres, lengths, 0.1 * rng.normal(size=controller.heights.shape))
+        held: Any = jax.tree.map(lambda x: np.asarray(x, np.float64), state.policy.controller)
+        seen = rows[:, : held.centres.shape[1]]
+        blurred, circles, model = self.believe(rows, seen.shape[1], rng)
+        sharp, widths = (
+            blurred._replace(blur=0 * blurred.blur),
+            np.where(seen.std(0) > 0, seen.std(0), 1.0),
+        )
+        fresh = Bumps(
+            rng.choice(seen, self.bumps) + 0.5 * widths * rng.normal(size=held.centres.shape),
+            np.sqrt(len(widths) / 2) * widths * np.ones_like(held.lengths),
+            0.1 * rng.normal(size=held.heights.shape),
+        )
+
+        def climb(start: Bumps, beliefs: Beliefs, count: int) -> tuple[float, Bumps]:
+            def judge(controller: Bumps) -> tuple[Array, Bumps]:
+                return self._climb(controller, beliefs, circles, spec)
+
+            return climb_bumps(judge, start, widths, rows[:, -3].std() or 1.0, count, go_on)
+
         with jax.enable_x64():
-            flat, unravel = ravel_pytree(jax.tree.map(np.zeros_like, controller))
-            best: Any = [np.inf, controller]
-
-            def moved(change: Array) -> Bumps:
-                centres, lengths, heights = unravel(change)
-                return Bumps(
-                    controller.centres + widths * centres,
-                    controller.lengths * jnp.exp(lengths),
-                    controller.heights + heights,
-                )
-
-            def cost(change: np.ndarray) -> tuple[float, np.ndarray]:
-                tried, pull_back = jax.vjp(moved, change)
-                value, slope = self._climb(tried, beliefs, circles, spec)
-                gradient = np.asarray(pull_back(slope)[0])
-                if not (np.isfinite(value) and np.isfinite(gradient).all()):
-                    return abs(min(best[0], 1e9)) + 1, np.zeros(len(change))
-                if -value < best[0]:
-                    best[:] = -float(value), tried
-                return -float(value) / unit, -gradient / unit
-
-            def watch(intermediate_result: Any) -> None:
-                if not go_on():
-                    raise StopIteration
-
-            unit, limits = (
-                rows[:, -3].std() or 1.0,
-                {"maxfun": self.climbs, "maxcor": 30, "ftol": 0, "gtol": 0},
-            )
-            minimize(
-                cost, np.asarray(flat), method="L-BFGS-B", jac=True, callback=watch, options=limits
-            )
-        policy = jax.tree.map(lambda x: np.asarray(x, np.float32), Policy(spec, best[1], model))
-        return state._replace(policy=policy), {"expected_return": -best[0]} if np.isfinite(
-            best[0]
+            # A new controller is tried too, since the old one may be stuck on a low peak.
+            rivals = [climb(climb(fresh, blurred, self.climbs // 3)[1], sharp, 0)]
+            rivals += [climb(held, sharp, self.climbs // 3)] if held.heights.any() else []
+            value, best = climb(max(rivals, key=lambda x: x[0])[1], sharp, 2 * self.climbs // 3)
+        policy = jax.tree.map(lambda x: np.asarray(x, np.float32), Policy(spec, best, model))
+        return state._replace(policy=policy), {"expected_return": value} if np.isfinite(
+            value
         ) else {}
 
     @cached_property
@@ -270,7 +255,12 @@ class PILCO(Modeller):
             known=np.pad(dynamics.known, ((0, 0), (0, spare), (0, spare))),
         )
         beliefs = Beliefs(
-            start, dynamics, _padded(outcomes, spare), usual, np.vstack([draws, -draws])
+            start,
+            dynamics,
+            _padded(outcomes, spare),
+            usual,
+            np.vstack([draws, -draws]),
+            BLUR**2 * before.var(0),
         )
         return beliefs, circles, _padded(model, self.points - len(inputs))
 

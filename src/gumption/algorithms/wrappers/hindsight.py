@@ -23,6 +23,8 @@ from gumption.ops.host import on_host
 
 SHARE, REUSE, POOL_SIZE, FURTHEST = 0.5, 8, 16_384, 128
 """Of each batch; how often a relabelled step is learned from; and how far ahead goals come from."""
+CANDIDATES = 8
+"""For each relabelled step. One whose goal was met already would teach only to keep still."""
 
 
 class Hindsights(NamedTuple):
@@ -60,14 +62,18 @@ class Hindsight(Enriched):
 
     def draw(self, replay: Replay, key: Array, count: int) -> tuple[Transition, Array]:
         """Old steps, each with a goal that was achieved by it or later in its episode."""
-        slot_key, later_key = jax.random.split(key)
+        (slot_key, later_key), wanted, count = jax.random.split(key), count, CANDIDATES * count
         rows, (size, lanes) = replay.ring.rows, replay.ring.rows.reward.shape
         row, lane = jnp.divmod(replay.sample(slot_key, count, 1, 0.0).slot, lanes)
         window = (row[:, None] + jnp.arange(FURTHEST)) % size
         last = replay.cuts(window, lane) | rows.terminated[window, lane[:, None]]
         ahead = jax.random.randint(later_key, (count,), 0, last.at[:, -1].set(True).argmax(1) + 1)
         goals = rows.next_obs.features[self._places[0]][(row + ahead) % size, lane]
-        return jax.tree.map(lambda leaf: leaf[row, lane], rows), goals
+        moved = goals != rows.obs.features[self._places[0]][row, lane]
+        kept = moved.reshape(wanted, CANDIDATES, -1).any(-1).argmax(1) + CANDIDATES * jnp.arange(
+            wanted
+        )
+        return jax.tree.map(lambda leaf: leaf[row[kept], lane[kept]], rows), goals[kept]
 
     def relabel(
         self, own: Hindsights, new: Transition, old: Transition, goals: Array

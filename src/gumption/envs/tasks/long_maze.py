@@ -12,7 +12,7 @@ from gumption.core.protocols import CompiledEnv
 from gumption.envs.as_gymnasium import Registered
 from gumption.envs.tasks.drawing import BLUE, GREEN, GREY, Canvas
 
-SIDE, TOP_SPEED, GRIP, CLOSE_ENOUGH, FEWEST_CELLS = 5, 0.06, 0.3, 0.5, 6
+SIDE, TOP_SPEED, GRIP, CLOSE_ENOUGH, FEWEST_CELLS = 5, 0.02, 0.3, 0.5, 6
 CORRIDOR = np.array(
     [
         *((x, 0) for x in range(SIDE)),
@@ -35,7 +35,7 @@ class Ball(NamedTuple):
 
 
 class LongMaze(CompiledEnv):
-    """Start and goal are from 6 to 16 cells apart, and a cell takes 17 steps at top speed."""
+    """Start and goal are from 6 to 16 cells apart, and a cell takes 50 steps at top speed."""
 
     observation_space = spaces.Dict(
         observation=spaces.Box(-1, 1, (2,)),
@@ -43,7 +43,7 @@ class LongMaze(CompiledEnv):
         desired_goal=spaces.Box(0, SIDE, (2,)),
     )
     action_space = spaces.Box(-1, 1, (2,))
-    max_episode_steps = 600
+    max_episode_steps = 1600
 
     def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
         return 1.0 * (((achieved_goal - desired_goal) ** 2).sum(-1) < CLOSE_ENOUGH**2)
