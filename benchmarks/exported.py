@@ -11,7 +11,7 @@ CASES = {
     "Action scaling": ("Pendulum-v1", 100, "--algo sac --steps 6000"),
     "Masks and a GRU": ("Taxi-v4", 100, "--algo ppo --steps 3e5 --set recurrent=true"),
     "A history": (f"{HERE.parent}/examples/dryer.py:Dryer", 100, "--steps 2e5"),
-    "float64": ("Hopper-v5", 100, "--steps 1e5"),
+    "float64": ("Hopper-v5", 100, "--algo ppo --steps 1e5"),
     "Atari's frames": ("ALE/SpaceInvaders-v5", 10, "--steps 4096 --algo pqn --eval-episodes 0"),
 }
 
