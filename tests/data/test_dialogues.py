@@ -93,3 +93,9 @@ def test_data_that_a_method_cannot_use_is_refused_before_training(command, rows,
     with pytest.raises(gumption.InputError, match=cause):
         train(write_model("tiny"), write_lines("data.jsonl", rows), out="run", **usual | options)
     assert not Path("run").exists()
+
+
+def test_a_completion_that_has_lost_its_prompt_is_named():
+    rows = [{"prompt": "Day one:", "completion": " fine"}, {"prompt": None, "completion": " wet"}]
+    with pytest.raises(InputError, match='line 2: it has no "prompt"'):
+        read_dialogues(rows)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -78,6 +80,10 @@ def test_a_trial_of_steps_pays_only_the_first_episode_after_adapting(kind):
     assert ends.index(True) == 7
 
 
+class Other(Aim):
+    pass
+
+
 class Wider(Aim):
     action_space = spaces.Box(-2, 2, (1,))
 
@@ -114,6 +120,7 @@ class Dense(families.Line):
         (Aim, {"algo": "rl2"}, "needs a way to draw tasks"),
         (CompiledAim, {"algo": "maml"}, "needs a way to draw tasks"),
         (families.Drawing, {"algo": "maml", "curiosity": 0.1}, "cannot go with curiosity"),
+        (families.Drawing, {"algo": "maml", "max_episode_steps": 300}, "more than adapt_steps"),
         (Aim, {"algo": "hac"}, "hac needs goals .* no achieved_goal"),
         (Aim, {"reset_free": True}, "reset-free needs goals"),
         (families.Line, {"reset_free": True}, "no time limit"),
@@ -154,3 +161,27 @@ def test_a_reset_is_asked_for_after_a_fall_or_when_it_never_gets_back():
     assert [step[2] for step in walk([-1] * 3, cliff=-0.5)] == [False, False, True]
     stuck = [step[2] for step in walk([-1] * 40 * PATIENCE)]
     assert stuck.index(True) == 40 * PATIENCE - 1
+
+
+def test_compiled_tasks_take_turns_in_evaluation_and_each_has_its_own_time_limit():
+    class Timed(CompiledAim):
+        def __init__(self, target=0.0, steps=3):
+            super().__init__(target, steps=99)
+            self.max_episode_steps = steps if isinstance(steps, int) else None
+
+    arguments = {"target": "0|0.5|1", "steps": "2..6"}
+    score = gumption.eval(lambda obs: [0.0], env=Timed, env_args=arguments, episodes=6).score
+    assert score.tasks == [f"Timed, target={x}" for x in (0, 0.5, 1)] * 2
+    assert score.returns == [6, 3, 0] * 2
+
+
+def test_tasks_that_differ_in_a_list_have_flags_of_their_own():
+    env = built(lambda place: Aim(), place="[0,1,0]|[0,0,1]|[0,0,0]")
+    assert [env.reset(seed=seed)[0]["task"].tolist() for seed in range(3)] == np.eye(3).tolist()
+
+
+def test_one_task_of_several_keeps_the_runs_arguments_and_traces_beside_a_rule():
+    run = helpers.train([Aim, Other], env_args={"steps": 7}, steps=64)
+    assert gumption.eval(run.path, env=Other, episodes=1).score.lengths == [7]
+    gumption.eval(run, baseline="random", episodes=2, trace="steps.csv")
+    assert len({line.count(",") for line in Path("steps.csv").read_text().splitlines()}) == 1

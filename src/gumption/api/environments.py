@@ -108,7 +108,8 @@ def stored_recipe(
             )
     try:
         recipe = find_recipe(record.env_reference if env is None else env, given, limit)
-        same_name = recipe.name == record.env and not recipe.is_instance
+        among_its_own = set(recipe.name.split(" + ")) <= set(record.env.split(" + "))
+        same_name = among_its_own and not recipe.is_instance
     except InputError as error:
         hint = " If the run's environment has moved, give it with --env." if env is None else ""
         raise InputError(f"{error}{hint}") from None

@@ -104,18 +104,15 @@ def eval(
     stored = one_run(run).read_record().cost_limit if policy and not callable(run) else None
     cost_limit = stored if asked is None else asked
 
+    if len({each.policy.spec.trial if each.policy else None for each in field.values()}) > 1:
+        raise InputError(
+            "A policy that adapts is scored on whole trials, so it can be compared only with one "
+            "whose trials are the same. Leave --baseline out, and score each by itself."
+        )
     scores, transcripts = {}, {}
     for name, contestant in field.items():
         # Opened for each, since every run has its own way of reading observations.
         shown = recipe.seen_as(contestant.policy.spec if contestant.policy else None)
-        if (
-            policy
-            and policy.spec.trial
-            and not (contestant.policy and contestant.policy.spec.trial)
-        ):
-            raise InputError(
-                "This policy is scored on whole trials, so its --baseline must adapt too."
-            )
         with deferred_signals(), Simulator(shown, workers, single, timeout) as simulator:
             contestant.prepare(simulator)
             if trace_path and any(each.columns for each in field.values()):
@@ -136,7 +133,7 @@ def eval(
         elif asked is not None:
             raise InputError(NO_COST)
     if trace_path:
-        storage.write_text(trace_path, as_csv(transcripts, spec, seed))
+        storage.write_text(trace_path, as_csv(transcripts, seed))
     infos = {name: transcript.info_means() for name, transcript in transcripts.items()}
     rival = None
     if baseline is not None:

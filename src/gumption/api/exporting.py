@@ -30,6 +30,7 @@ class Export:
     decisions_checked: int
     largest_gap: float
     """In a continuous action, as a share of its range."""
+    memory_span: str = "episode"
 
     def to_json(self) -> dict[str, Any]:
         own = {key: value for key, value in vars(self).items() if key != "path"}
@@ -43,7 +44,9 @@ class Export:
         for label, tensors in (("Takes", self.inputs), ("Gives", self.outputs)):
             lines += [f"{label}   {name}: {kind}" for name, kind in tensors.items()]
         if "next_state" in self.outputs:
-            lines.append("Begin each episode with a state of zeros, and then pass next_state back.")
+            lines.append(
+                f"Begin each {self.memory_span} with a state of zeros, and pass next_state back."
+            )
         lines.append(
             f"ONNX Runtime agreed with the policy on {self.decisions_checked:,} decisions."
         )
@@ -94,4 +97,6 @@ def export(
     model = with_columns(model, exported, policy) if policy.spec.columns else model
     storage.write_bytes(path, model.SerializeToString())
     inputs, outputs = signature(model.graph.input), signature(model.graph.output)
-    return Export(path, folder.path, inputs, outputs, *agreement)
+    return Export(
+        path, folder.path, inputs, outputs, *agreement, "task" if policy.spec.trial else "episode"
+    )

@@ -110,6 +110,8 @@ def find_goals(simulator: Simulator) -> Goals | str:
     achieved, desired = (spec.observation.fields[place] for place in places)
     if achieved.shape != desired.shape or spec.has_images:
         return f"the two goals of {name} differ in shape, or it observes an image"
+    if len(simulator.recipe.parts) > 1:
+        return "several tasks have no compute_reward in common"
     if simulator.vector or not callable(reward := own_method(simulator, "compute_reward")):
         return f"{name} has no method compute_reward(achieved_goal, desired_goal, info)"
     goals = Goals(reward, own_method(simulator, "compute_terminated"))

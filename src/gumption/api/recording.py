@@ -95,6 +95,11 @@ def record(
     recipe, single = find_venue(given[host], field[host], env, env_args, limit)
     if any(each.columns != recipe.columns for each in field):
         raise InputError("A policy that was fitted to a table must be recorded on its own.")
+    if any(x.policy and (x.policy.spec.trial or x.policy.spec.tasks) for x in field):
+        raise InputError(
+            "A dataset cannot hold trials or task flags, so a policy that adapts, or that knows "
+            "several tasks, cannot be recorded. `gumption eval --trace` writes its steps."
+        )
     about = ", ".join(
         getattr(each, "__name__", "a rule") if callable(each) else Path(each).name for each in given
     )
@@ -202,7 +207,11 @@ def _stacked(space: Space, values: list[Any]) -> Any:
 def _entry(recipe: Recipe) -> EnvSpec | None:
     """For Minari's `recover_environment`."""
     entry = recipe.target
-    if not (isinstance(entry, EnvSpec) and isinstance(entry.entry_point, str)) or recipe.columns:
+    if (
+        not (isinstance(entry, EnvSpec) and isinstance(entry.entry_point, str))
+        or recipe.columns
+        or recipe.varies
+    ):
         return None
     limit = recipe.max_episode_steps or entry.max_episode_steps
     return replace(entry, kwargs=entry.kwargs | recipe.arguments, max_episode_steps=limit)

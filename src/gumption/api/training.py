@@ -124,6 +124,8 @@ def train(
             )
             algo, earlier = taught.algo, taught.earlier
             start = starting_weights(earlier[0], algo) if earlier and algo else None
+            if cost_limit is None and earlier:  # or fine-tuning would quietly undo it
+                cost_limit = earlier[1].cost_limit
             request = Request(
                 algorithm=None if algo is None else find_algorithm(algo),
                 settings=settings,

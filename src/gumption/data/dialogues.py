@@ -65,6 +65,9 @@ def read_dialogues(data: str | os.PathLike[str] | Iterable[Any]) -> Dialogues:
         found.examples.append(example)
     if not found.examples:
         raise InputError(f'{found.name} is empty. Write lines such as {{"prompt": "..."}}.')
+    answers = [each for each in found.examples if "completion" in each.columns]
+    if any(each.prompt for each in answers) and (bare := [x for x in answers if not x.prompt]):
+        raise found.fault(bare[0].line, 'it has no "prompt", though other lines do. Give it one')
     return found._replace(mark=mark.hexdigest()[:16])
 
 

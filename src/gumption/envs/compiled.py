@@ -24,6 +24,7 @@ from gumption.core.protocols import RANDOM_ENGINE, CompiledEnv
 from gumption.core.records import Action, Obs, Outcome, Tree
 from gumption.core.spaces import Space
 from gumption.core.spec import Spec
+from gumption.envs.compiled_families import CompiledVaried
 
 
 class LaneStates(NamedTuple):
@@ -47,8 +48,9 @@ class Batched:
         _, obs = jax.eval_shape(lambda: self._reset(jax.random.key(0, impl=RANDOM_ENGINE)))
         self.spec = replace(self.spec, masked=obs.legal is not None)
 
-    def reset(self, keys: Array) -> tuple[LaneStates, Obs]:
-        state, obs = jax.vmap(self._reset)(keys)
+    def reset(self, keys: Array, seeds: Array | None = None) -> tuple[LaneStates, Obs]:
+        turns = [seeds] if isinstance(self.env, CompiledVaried) else []
+        state, obs = jax.vmap(self._reset)(keys, *turns)
         return LaneStates(state, jnp.zeros(len(keys), jnp.int32)), obs
 
     def step(self, states: LaneStates, action: Action, keys: Array) -> tuple[LaneStates, Outcome]:
@@ -93,8 +95,8 @@ class Batched:
     def _choices(self, legal: Array) -> list[Array]:
         return jnp.split(legal, np.cumsum(self.spec.actions.options)[:-1], axis=-1)
 
-    def _reset(self, key: Array) -> tuple[Tree, Obs]:
-        state, obs = _unpack(self.env.reset(key), "reset", "state", "obs")
+    def _reset(self, key: Array, *turn: Array | None) -> tuple[Tree, Obs]:
+        state, obs = _unpack(self.env.reset(key, *turn), "reset", "state", "obs")
         return _as_arrays(state), self._read(obs, state)
 
     def _step(self, state: Tree, action: Tree, key: Array) -> tuple[Tree, Outcome]:
@@ -226,7 +228,7 @@ class CompiledLanes:
         return jax.tree.map(lambda leaf: np.asarray(leaf)[rows], tree)
 
     def _fresh(self, seeds: Array) -> tuple[LaneStates, Obs]:
-        return self._batched.reset(_episode_keys(seeds, jnp.zeros(self.size, jnp.int32)))
+        return self._batched.reset(_episode_keys(seeds, jnp.zeros(self.size, jnp.int32)), seeds)
 
     def _reset_some(self, states: LaneStates, flags: Array, seeds: Array) -> tuple[Any, ...]:
         fresh, obs = self._fresh(seeds)

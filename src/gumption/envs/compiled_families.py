@@ -13,7 +13,7 @@ from gumption.core.framing import TASK, TRIAL, TRIAL_SPACE, Trial, beside, space
 from gumption.core.protocols import CompiledEnv
 from gumption.core.records import Tree
 from gumption.envs.trials import Progress
-from gumption.envs.varied import Variant, outline_of
+from gumption.envs.varied import Variant, drawn_info, outline_of
 
 
 class Drawn(NamedTuple):
@@ -30,9 +30,11 @@ class CompiledVaried(CompiledEnv):
     def __init__(self, variants: Sequence[Variant]) -> None:
         _, self.observation_space, self.action_space, self.max_episode_steps = outline_of(variants)
         self._variants, self._usual = variants, [variant.at(0.5) for variant in variants]
+        self._limits = [outline_of([variant]).limit or 2**31 - 1 for variant in variants]
         self.dear_reset = any(env.dear_reset for env in self._usual)
 
-    def reset(self, key: Array) -> tuple[Drawn, Tree]:
+    def reset(self, key: Array, turn: Array | None = None) -> tuple[Drawn, Tree]:
+        """Evaluation gives each episode's seed as its `turn`, to cover the tasks evenly."""
         index_key, draw_key, key = jax.random.split(key, 3)
         arguments = tuple(
             {
@@ -44,6 +46,7 @@ class CompiledVaried(CompiledEnv):
             for variant in self._variants
         )
         index = jax.random.randint(index_key, (), 0, len(arguments))
+        index = index if turn is None else (turn % len(arguments)).astype(index.dtype)
         drawn = Drawn(index, arguments, (None,) * len(arguments), jnp.int32(0))
         states, seen = zip(*self._each(drawn, lambda env, _: env.reset(key)), strict=True)
         return drawn._replace(states=states), self._observe(index, seen)
@@ -52,9 +55,7 @@ class CompiledVaried(CompiledEnv):
         results = self._each(state, lambda env, own: env.step(own, action, key))
         states, seen, rewards, terminated, truncated = zip(*results, strict=True)
         index, elapsed = state.task, state.elapsed + 1
-        pairs = zip(self._variants, self._usual, strict=True)
-        limits = [variant.limit or env.max_episode_steps or 2**31 - 1 for variant, env in pairs]
-        late = jnp.logical_or(_pick(index, truncated), elapsed >= _pick(index, limits))
+        late = jnp.logical_or(_pick(index, truncated), elapsed >= _pick(index, self._limits))
         after = state._replace(states=states, elapsed=elapsed)
         return (
             after,
@@ -74,9 +75,8 @@ class CompiledVaried(CompiledEnv):
         infos = self._each(state, lambda env, own: env.info(own))
         shared = [key for key in infos[0] if all(key in info for info in infos)]
         about = {key: _pick(state.task, [info[key] for info in infos]) for key in shared}
-        if len(infos) > 1:
-            return about | {TASK: state.task}
-        return about | {f"drawn.{key}": value for key, value in state.arguments[0].items()}
+        about |= drawn_info(_pick(state.task, state.arguments), jnp)
+        return about | ({TASK: state.task} if len(infos) > 1 else {})
 
     def render(self, state: Drawn) -> Any:
         index = int(state.task)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gumption.core.errors import InputError
 from gumption.core.protocols import CompiledEnv
+from gumption.envs.limits import declared_limit
 from gumption.envs.ranges import has_spans, spans_in, words_for
 from gumption.envs.trials import Trials
 from gumption.envs.varied import Variant, Varied
@@ -51,6 +52,12 @@ def _build_part(part: "Recipe", whole: "Recipe", /, **drawn: Any) -> Any:
         )
     if whole.trial is None:
         return env
+    limit = whole.max_episode_steps or declared_limit(env) or 0
+    if whole.trial.steps and limit > whole.trial.steps:
+        raise InputError(
+            f"An episode of {part.name} can take {limit:,} steps, which is more than adapt_steps. "
+            f"Give it room for several, as in --set adapt_steps={5 * limit}."
+        )
     if isinstance(env, CompiledEnv):
         from gumption.envs.compiled_families import CompiledTrials
 

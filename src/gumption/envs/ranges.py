@@ -62,7 +62,9 @@ def require_few_tasks(count: int) -> None:
 
 def words_for(arguments: Mapping[str, Any]) -> list[str]:
     return [
-        f"{key}={value:.12g}" if type(value) in (int, float) else f"{key}={value}"
+        f"{key}={value:.12g}"
+        if type(value) in (int, float)
+        else f"{key}={value}".replace(", ", ",")
         for key, value in arguments.items()
     ]
 

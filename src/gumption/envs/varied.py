@@ -62,6 +62,14 @@ def outline_of(variants: Sequence[Variant]) -> Outline:
     )
 
 
+def drawn_info(drawn: dict[str, Any], xp: Any) -> dict[str, Any]:
+    return {
+        ".".join(["drawn", key, *map(str, index)]): xp.asarray(value)[index]
+        for key, value in drawn.items()
+        for index in np.ndindex(np.shape(value))
+    }
+
+
 class Varied(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Consecutive seeds take the tasks in turn, so an evaluation covers them evenly."""
 
@@ -84,9 +92,13 @@ class Varied(gymnasium.Wrapper[Any, Any, Any, Any]):
         if drawn and index in self._built:
             self._built.pop(index).close()
         if index not in self._built:
-            self._built[index] = variant.build(**drawn)
+            try:
+                self._built[index] = variant.build(**drawn)
+            except Exception:  # a licence, a port or a rig may allow only one at a time
+                self.close()
+                self._built[index] = variant.build(**drawn)
         self.env, self._flags = self._built[index], variant.flags
-        self._about = {"drawn": drawn} | ({TASK: index} if len(self._variants) > 1 else {})
+        self._about = drawn_info(drawn, np) | ({TASK: index} if len(self._variants) > 1 else {})
         obs, info = self.env.reset(seed=seed, options=options)
         return self._observe(obs), info | self._about
 

@@ -61,6 +61,8 @@ def opening(record: Record, path: Path, reasons: list[str]) -> str:
     if learned := record.feedback:
         kind = "example" if learned.kind == "successes" else "comparison"
         notes.append(f"The reward is learned from {count(learned.size, kind)}.")
+    if record.cost_limit is not None:
+        notes.append(f"An episode's mean cost is to stay under {record.cost_limit:g}.")
     if trial := record.spec.trial:
         scored = (
             "that of one episode, after adapting"

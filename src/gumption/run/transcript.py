@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gumption.core.framing import TASK
 from gumption.core.observations import raw_features
 from gumption.core.protocols import PythonEnvs
 from gumption.core.records import Action
@@ -21,6 +22,14 @@ class Transcript:
 
     def __init__(self, envs: PythonEnvs, spec: Spec, keep_steps: bool) -> None:
         self._envs, self._spec, self._keep_steps = envs, spec, keep_steps
+        self._added = (TASK,) if spec.tasks else None
+        """A rule is not shown these flags, and `info` names the task for all."""
+        seen = (
+            x
+            for x in column_names(spec.observation)
+            if not (spec.tasks and x.startswith(f"observation.{TASK}."))
+        )
+        self.header = [*seen, *column_names(spec.action)]
         self._sums: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
         self._final: dict[int, dict[str, float]] = {}
         self.costs: dict[int, float] = defaultdict(float)
@@ -54,7 +63,8 @@ class Transcript:
     def _keep(self, move: Move, infos: list[dict[str, float]]) -> None:
         codec, (_, reward, terminated, truncated) = self._spec.actions, move.outcome
         actions = codec.decode(move.action) if isinstance(move.action, Action) else move.action
-        columns = raw_features(self._spec, move.obs)
+        pairs = zip(self._spec.observation.fields, raw_features(self._spec, move.obs), strict=True)
+        columns = [column for field, column in pairs if field.path != self._added]
         for row, episode in enumerate(move.episodes.tolist()):
             parts = [column[row] for column in columns]
             parts += [field.find(actions[row]) for field in codec.space.fields]
@@ -63,12 +73,12 @@ class Transcript:
             self.steps[episode].append((cells, infos[row]))
 
 
-def as_csv(transcripts: dict[str, Transcript], spec: Spec, seed: int) -> str:
+def as_csv(transcripts: dict[str, Transcript], seed: int) -> str:
     """No cell is the user's text, and headers start with ours, so none can be a formula."""
     keys = sorted({key for each in transcripts.values() for key in each.info_means()})
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    spaces = [*column_names(spec.observation), *column_names(spec.action)]
+    spaces = next(reversed(transcripts.values())).header
     ends = ["reward", "terminated", "truncated", *(f"info.{key}" for key in keys)]
     writer.writerow(["policy", "episode", "seed", "step", *spaces, *ends])
     for name, transcript in transcripts.items():

@@ -28,7 +28,25 @@ def diagnose(entry: Entry) -> list[Finding]:
         entry.record.feedback or entry.record.potential or entry.record.settings.get("curiosity")
     ):  # the logged rewards are not those that it learned from
         checks = [critic_explains_nothing, stuck_at_a_bound, got_worse, still_improving]
+    if entry.record.cost_limit is not None:  # its return is meant to fall as the price rises
+        checks = [
+            over_the_cost_limit,
+            critic_explains_nothing,
+            stuck_at_a_bound,
+            no_better_than_random,
+        ]
     return [finding for check in checks if (finding := check(entry))]
+
+
+def over_the_cost_limit(entry: Entry) -> Finding | None:
+    if not (entry.result and entry.result.limit_met is False):
+        return None
+    return Finding(
+        "The cost limit is not met",
+        f"On fresh episodes the mean cost is {entry.result.cost_mean:.4g}, against a limit of "
+        f"{entry.record.cost_limit:g}.",
+        "Train for longer. If the cost has stopped falling, the limit may be out of reach.",
+    )
 
 
 def no_reward(entry: Entry) -> Finding | None:

@@ -129,6 +129,7 @@ def _choices(entry: Entry) -> dict[str, str]:
         "--time": shared.time,
     }
     chosen |= {"--stop-at": record.stop_at, "--backend": record.backend}
+    chosen |= {"--cost-limit": record.cost_limit, "--reset-free": record.reset_free or None}
     chosen |= {"--from": record.started_from and os.path.relpath(str(record.started_from))}
     chosen |= {"its log": record.data and f"{record.data.name} ({record.data.mark[:6]})"}
     chosen |= {"--holdout": record.data.holdout if record.data and record.is_fit else None}
