@@ -33,20 +33,18 @@ def balance(home: Path, seed: int) -> Figures:
 
 
 def transfer(home: Path, seed: int) -> Figures:
-    """Success on rods that are drawn afresh, and on two that lie outside the ranges."""
-    figures = {}
-    train(home / "nominal", seed, f"{ROD}:Upright")
-    train(home / "randomised", seed, f"{ROD}:Upright {RANGES} --steps 1e6")
-    for name in ("nominal", "randomised"):
-        figures[f"drawn, {name}"] = success(home / name, 200, RANGES)
-        for mass, length in ((0.18, 0.38), (1.7, 1.35)):
-            rod = f"--env-arg mass={mass} --env-arg length={length}"
-            figures[f"{mass} kg, {name}"] = success(home / name, 100, rod)
-    task = f"{ROD}:Upright --env-arg mass=1.7 --env-arg length=1.35 --steps 20000"
-    for name, start in (("fine-tuned", f"--from {home}/nominal"), ("afresh", "")):
-        train(home / name, seed, f"{task} --algo ppo {start}")
-        figures[name] = score(home / name, 100)["return_mean"]
-    return figures | {"not tuned": score(home / "nominal", 100, rod)["return_mean"]}
+    """Success on a light rod and a heavy one, and on one that lies outside the ranges."""
+    figures, rods = {}, ((0.25, 0.45), (1.4, 1.15), (1.7, 1.35))
+    for name, ranges in (("nominal", ""), ("randomised", RANGES)):
+        train(home / name, seed, f"{ROD}:Upright {ranges} --set history=2 --steps 2e6")
+        for mass, length in rods:
+            scored = gumption.eval(home / name, env_args={"mass": mass, "length": length})
+            figures[f"{mass} kg, {name}"] = scored.info["is_success"]["at_end"]
+    heavy = "--env-arg mass=1.4 --env-arg length=1.15"
+    for name, start in (("fine-tuned", f"--from {home}/nominal"), ("afresh", "--algo ppo")):
+        train(home / name, seed, f"{ROD}:Upright {heavy} --steps 30000 {start}")
+        figures[name] = gumption.eval(home / name).return_mean
+    return figures | {"not tuned": score(home / "nominal", 100, heavy)["return_mean"]}
 
 
 def thompson(seed: int, trials: int = 200_000) -> float:

@@ -97,5 +97,5 @@ def test_data_that_a_method_cannot_use_is_refused_before_training(command, rows,
 
 def test_a_completion_that_has_lost_its_prompt_is_named():
     rows = [{"prompt": "Day one:", "completion": " fine"}, {"prompt": None, "completion": " wet"}]
-    with pytest.raises(InputError, match='line 2: it has no "prompt"'):
+    with pytest.raises(gumption.InputError, match='line 2: it has no "prompt"'):
         read_dialogues(rows)
