@@ -95,6 +95,7 @@ class RingRoad(CompiledEnv):
         jolt = (traffic.speeds[0] - state.speeds[0]) / SECONDS
         off_pace = jnp.abs(traffic.speeds[0] / state.uniform_speed - PACE)
         reward = 1 + mean / state.uniform_speed - 2 * off_pace - SMOOTHNESS * jolt**2
+        reward -= jax.nn.relu(LEAST_GAP - traffic.gaps[0])
         return traffic, _observe(traffic), reward, traffic.gaps.min() <= 0, False
 
     def info(self, state: Traffic) -> dict[str, Array]:
