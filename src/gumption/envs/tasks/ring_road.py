@@ -75,9 +75,11 @@ class RingRoad(CompiledEnv):
         self.controlled = flag("controlled", controlled)
 
     def reset(self, key: Array) -> tuple[Traffic, Array]:
-        length_key, key = jax.random.split(key)
+        length_key, place_key, key = jax.random.split(key, 3)
         length = jax.random.uniform(length_key, (), float, *self.lengths)
-        gaps, zero = jnp.full(CARS, length / CARS - CAR_LENGTH), jnp.zeros(())
+        # Bunched on one side, so that the waves are there before the policy is.
+        angles = 2 * jnp.pi * (jnp.arange(CARS) / CARS + jax.random.uniform(place_key))
+        gaps, zero = (length / CARS - CAR_LENGTH) * (1 + 0.5 * jnp.sin(angles)), jnp.zeros(())
         traffic = Traffic(gaps, jnp.zeros(CARS), zero, uniform_speed(length), jnp.int32(0), zero)
         noise = jax.random.normal(key, (WARM_UP_STEPS, CARS))
         traffic = jax.lax.scan(lambda now, each: (_moved(now, each), None), traffic, noise)[0]
