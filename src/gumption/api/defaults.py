@@ -14,9 +14,6 @@ SLOW_STEP_SECONDS = 1e-3
 """Against the clock, replay wins only if a step costs about as much as one of its updates."""
 SECONDS_PER_PPO_STEP = {"vectors": 15e-6, "grids": 50e-6, "pictures": 2e-3}
 PATIENCE_WITH_A_TARGET = 5
-MODERATE_STEPS, MANY_MOTORS = 500_000, 3
-FOR_MANY_MOTORS = {"num_envs": 8, "train_every": 2.0, "n_steps": 5, "pessimism": 0.0}
-"""SAC's settings there. Where a fall costs much, a pessimist learns only to stand still."""
 MOST_PAIRS, TRIES_PER_PAIR = 10_000, 50
 
 
@@ -52,13 +49,6 @@ def choose_algorithm(
             if not lacking(ALGORITHMS[name], settings):
                 return name, f"it has the setting {missing[0]}"
     return ranked[0]
-
-
-def has_many_motors_for(spec: Spec, steps: int, settings: Collection[str]) -> bool:
-    """Whether PPO would need more steps than these, which replay can still afford."""
-    sac = ALGORITHMS["sac"]
-    fits = not (sac.refusal(spec) or lacking(sac, settings) or spec.has_images)
-    return fits and spec.actions.continuous >= MANY_MOTORS and FEW_STEPS < steps <= MODERATE_STEPS
 
 
 def choose_for_demos(spec: Spec) -> str:

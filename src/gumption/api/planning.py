@@ -16,13 +16,11 @@ from gumption.api.algorithms import (
     require_teacher,
 )
 from gumption.api.defaults import (
-    FOR_MANY_MOTORS,
     SLOW_STEP_SECONDS,
     choose_algorithm,
     choose_for_demos,
     choose_for_goals,
     default_budget,
-    has_many_motors_for,
     steps_in,
     suits_a_table,
 )
@@ -131,8 +129,6 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         fitting = steps_in(request.time / request.turns, step_seconds, spec)
         expected = min(expected or fitting, fitting)
 
-    suited: dict[str, Any] = {}
-    only_steps = backend == "python" and request.time is None and request.stop_at is None
     own_goals = request.algorithm and request.algorithm[1].sets_goals
     goals = not (own_goals or spec.trial) and _may_use_hindsight(request, simulator, reasons)
     if request.algorithm is None and goals and (name := choose_for_goals(spec, request.settings)):
@@ -142,15 +138,6 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     elif request.algorithm is None and request.demos:
         name = choose_for_demos(spec)
         reasons.append(f"Chose {name}, which imitates at first; --algo picks another.")
-    elif (
-        request.algorithm is None
-        and only_steps
-        and has_many_motors_for(spec, expected or 0, request.settings)
-    ):
-        name, suited = "sac", FOR_MANY_MOTORS
-        reasons.append(
-            "Chose sac, since there are many actions for so few steps; --algo ppo takes less time."
-        )
     elif request.algorithm is None:
         steps_bind = request.time is None or step_seconds > SLOW_STEP_SECONDS
         tabular = suits_a_table(spec, expected) and not (request.learns_reward or spec.costed)
@@ -209,7 +196,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
         given=settings,
     )
     usual: dict[str, Any] = {"frames": ATARI_FRAMES} if spec.atari and spec.has_images else {}
-    agent = algorithm(**usual | algorithm.defaults(problem) | suited | settings)
+    agent = algorithm(**usual | algorithm.defaults(problem) | settings)
     _require_images(spec, settings)
     _require_structure(request, simulator, name, agent)
     if getattr(agent, "hindsight", False) and not problem.goals:
