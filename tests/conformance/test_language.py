@@ -35,7 +35,7 @@ def asked(model, **options):
     return gumption.lm.sample(model, tiny_models.rows_for("grpo")[:8], **options)
 
 
-@each(COMMANDS, quick=["sft", "reward", "dpo", "ppo"])
+@each(COMMANDS, quick=["reward", "dpo", "ppo"])
 def test_learns_a_tiny_task(command, model):
     run = train(command, model, 120)
     assert run.return_mean > (-0.5 if command == "sft" else 0.9)

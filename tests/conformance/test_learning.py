@@ -18,7 +18,7 @@ print(json.dumps([policy.reset() or policy.act(obs).tolist() for obs in json.loa
 """
 
 
-@pytest.mark.always("python", "ppo", "sac", "cem", "q-learning", "linucb", "pilco")
+@pytest.mark.always("python", "ppo", "sac", "cem", "q-learning", "linucb")
 @pytest.mark.also("tables", "bandits", "models")
 def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     run = subject.train(tasks.FollowTheCue, eval_episodes=100)
@@ -36,7 +36,7 @@ def test_learns_a_tiny_task_and_acts_the_same_in_a_new_process(subject):
     subject.assert_exports(run, tasks.FollowTheCue)
 
 
-@pytest.mark.always("compiled", "ppo", "dqn", "es", "dyna-q", "mbpo")
+@pytest.mark.always("compiled", "ppo", "dqn", "es", "dyna-q")
 @pytest.mark.also("tables", "bandits", "predictors", "models")
 def test_a_stopped_run_resumes_bit_for_bit(subject):
     options = subject.options(eval_episodes=5, seed=3)

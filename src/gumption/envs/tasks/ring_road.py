@@ -17,7 +17,7 @@ from gumption.envs.tasks.drawing import BLUE, GREY, ORANGE, Canvas
 CARS, CAR_LENGTH, SECONDS, USUAL_LENGTHS = 22, 5.0, 0.1, (220.0, 270.0)
 WARM_UP_STEPS, STEPS, SETTLED_STEPS = 750, 3000, 1000
 TOP_SPEED, HEADWAY, LEAST_GAP, ACCELERATION, BRAKING, NOISE = 30.0, 1.0, 2.0, 1.0, 1.5, 0.2
-STRONGEST, SMOOTHNESS, PACE = 2.0, 0.1, 0.95
+STRONGEST, PACE = 2.0, 0.96
 
 
 def human_acceleration(gap: Array, speed: Array, speed_ahead: Array) -> Array:
@@ -60,9 +60,7 @@ class Traffic(NamedTuple):
 class RingRoad(CompiledEnv):
     """The car sees its speed, how much faster the car ahead is, and the gap to it.
 
-    Each step pays for the mean speed of all, and for holding its own just under uniform flow: the
-    first alone rewards closing every gap, since waves take a minute to die. A collision ends the
-    episode, and nothing but the policy prevents one.
+    A collision ends the episode, and nothing but the policy prevents one.
     """
 
     observation_space = spaces.Box(-np.inf, np.inf, (3,))
@@ -94,10 +92,7 @@ class RingRoad(CompiledEnv):
         traffic = traffic._replace(
             steps=steps, settled=state.settled + (mean - state.settled) / counted
         )
-        jolt = (traffic.speeds[0] - state.speeds[0]) / SECONDS
-        off_pace = jnp.abs(traffic.speeds[0] / state.uniform_speed - PACE)
-        reward = 1 + mean / state.uniform_speed - 2 * off_pace - SMOOTHNESS * jolt**2
-        reward -= jax.nn.relu(LEAST_GAP - traffic.gaps[0])
+        reward = _paid(traffic, (traffic.speeds[0] - state.speeds[0]) / SECONDS)
         return traffic, _observe(traffic), reward, traffic.gaps.min() <= 0, False
 
     def info(self, state: Traffic) -> dict[str, Array]:
@@ -133,6 +128,15 @@ def _moved(traffic: Traffic, noise: Array, own: Array | None = None) -> Traffic:
     return traffic._replace(
         gaps=gaps, speeds=speeds, travelled=traffic.travelled + SECONDS * speeds[0]
     )
+
+
+def _paid(traffic: Traffic, acceleration: Array) -> Array:
+    """For a steady pace just under uniform flow. Paid for speed alone, it would close every gap."""
+    own, ahead = traffic.speeds[0], traffic.speeds[1]
+    lead = own / traffic.uniform_speed - PACE
+    safe_gap = LEAST_GAP + 0.3 * own + jax.nn.relu(own**2 - ahead**2) / (2 * BRAKING)
+    danger = jnp.clip(1 - traffic.gaps[0] / safe_gap, 0, 1)
+    return 3 - jnp.maximum(8 * lead, -2 * lead) - 0.1 * acceleration**2 - 3 * danger
 
 
 def _observe(traffic: Traffic) -> Array:
