@@ -45,7 +45,7 @@ def highway(home: Path, seed: int) -> Figures:
 
 
 def ring(home: Path, seed: int) -> Figures:
-    figures = {"seconds": train(home, seed, RING)["seconds"]}
+    figures = {"seconds": train(home, seed, f"{RING} --set history=0")["seconds"]}
     for name, arguments in (
         ("humans", "--env-arg length=260 --env-arg controlled=false"),
         ("260 m", "--env-arg length=260"),

@@ -1,5 +1,9 @@
-"""Seconds for a step of GRPO beside TRL's, at the same settings. Run it on a quiet machine."""
+"""Seconds for a step of GRPO beside TRL's, at the same settings. Run it on a quiet machine.
 
+With --bfloat16, TRL also runs at that precision, which is very slow on a CPU that lacks it.
+"""
+
+import sys
 import tempfile
 from pathlib import Path
 
@@ -32,7 +36,7 @@ def main() -> None:
             out,
         )
         moments = {"gumption, float32": [row["seconds"] for row in gumption.metrics(out)]}
-        for precision in ("float32", "bfloat16"):
+        for precision in ["float32"] + ["bfloat16"] * ("--bfloat16" in sys.argv):
             peer = peer_python("trl"), HERE / "peers/trl_grpo.py", SMOL, data, STEPS, TOKENS
             moments[f"TRL, {precision}"] = measure(*peer, precision)["moments"]
     rows = [[name, f"{np.median(np.diff(each)):.2f}"] for name, each in moments.items()]
