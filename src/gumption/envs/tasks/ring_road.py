@@ -14,7 +14,7 @@ from gumption.envs.as_gymnasium import Registered
 from gumption.envs.tasks.arguments import flag, number
 from gumption.envs.tasks.drawing import BLUE, GREY, ORANGE, Canvas
 
-CARS, CAR_LENGTH, SECONDS, USUAL_LENGTHS = 22, 5.0, 0.1, (220.0, 270.0)
+CARS, CAR_LENGTH, SECONDS = 22, 5.0, 0.1
 WARM_UP_STEPS, STEPS, SETTLED_STEPS = 750, 3000, 1000
 TOP_SPEED, HEADWAY, LEAST_GAP, ACCELERATION, BRAKING, NOISE = 30.0, 1.0, 2.0, 1.0, 1.5, 0.2
 STRONGEST, PACE = 2.0, 0.96
@@ -67,14 +67,12 @@ class RingRoad(CompiledEnv):
     action_space = spaces.Box(-STRONGEST, STRONGEST, (1,))
     max_episode_steps, dear_reset = STEPS, True
 
-    def __init__(self, length: float | None = None, controlled: bool = True) -> None:
-        given = None if length is None else number("length", length, Range(170, 2000))
-        self.lengths = USUAL_LENGTHS if given is None else (given, given)
+    def __init__(self, length: float = 260.0, controlled: bool = True) -> None:
+        self.length = number("length", length, Range(170, 2000))
         self.controlled = flag("controlled", controlled)
 
     def reset(self, key: Array) -> tuple[Traffic, Array]:
-        length_key, place_key, key = jax.random.split(key, 3)
-        length = jax.random.uniform(length_key, (), float, *self.lengths)
+        (place_key, key), length = jax.random.split(key), self.length
         # Bunched on one side, so that the waves are there before the policy is.
         angles = 2 * jnp.pi * (jnp.arange(CARS) / CARS + jax.random.uniform(place_key))
         gaps, zero = (length / CARS - CAR_LENGTH) * (1 + 0.5 * jnp.sin(angles)), jnp.zeros(())
