@@ -131,7 +131,8 @@ def _moved(traffic: Traffic, noise: Array, own: Array | None = None) -> Traffic:
 def _paid(traffic: Traffic, acceleration: Array) -> Array:
     """For a steady pace just under uniform flow. Paid for speed alone, it would close every gap."""
     own, ahead = traffic.speeds[0], traffic.speeds[1]
-    lead = own / traffic.uniform_speed - PACE
+    # Waves die only behind a car that holds back, so the pace is lower while there are any.
+    lead = (own + 0.4 * traffic.speeds.std()) / traffic.uniform_speed - PACE
     safe_gap = LEAST_GAP + 0.3 * own + jax.nn.relu(own**2 - ahead**2) / (2 * BRAKING)
     danger = jnp.clip(1 - traffic.gaps[0] / safe_gap, 0, 1)
     return 3 - jnp.maximum(8 * lead, -2 * lead) - 0.1 * acceleration**2 - 3 * danger
