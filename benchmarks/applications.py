@@ -8,8 +8,6 @@ from pathlib import Path
 import pictures
 from harness import HERE, Figures, each_seed, score, success, train
 
-import gumption
-
 DRIVING, RING, WALKER = "gumption/Driving-v0", "gumption/RingRoad-v0", "BipedalWalker-v3"
 HIGHWAY, COST_LIMIT = "highway_env:highway-fast-v0", 10
 
@@ -48,8 +46,12 @@ def highway(home: Path, seed: int) -> Figures:
 
 def ring(home: Path, seed: int) -> Figures:
     figures = {"seconds": train(home, seed, RING)["seconds"]}
-    for name, controlled in (("humans", False), ("learned", True)):
-        info = gumption.eval(home, episodes=40, env_args={"controlled": controlled}).info
+    for name, arguments in (
+        ("humans", "--env-arg length=260 --env-arg controlled=false"),
+        ("260 m", "--env-arg length=260"),
+        ("any length", ""),
+    ):
+        info = score(home, 40, arguments)["info"]
         figures |= {
             name: info["flow"]["at_end"],
             f"{name}, collisions": info["collision"]["at_end"],
