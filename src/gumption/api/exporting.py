@@ -12,6 +12,7 @@ from gumption.api.loading import load
 from gumption.api.results import supplied_again
 from gumption.core.errors import InputError, require_extra
 from gumption.run import storage
+from gumption.run.folder import RECORD
 from gumption.run.seeds import one_run
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def export(
 
     A language model is written as an ordinary Hugging Face folder.
     """
-    if (folder := one_run(run)).read_record().is_text:
+    if ((folder := one_run(run)).path / RECORD).is_file() and folder.read_record().is_text:
         from gumption.api.language.exporting import export_model
 
         return export_model(folder, out, which)
