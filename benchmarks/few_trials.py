@@ -29,7 +29,7 @@ TRIALS = {
     "mbpo": Trial("Pendulum-v1 --algo mbpo --steps 2000"),
     "bits": Trial(BITS),
     "bits-plain": Trial(f"{BITS} --algo dqn --set hindsight=false --set train_every=8"),
-    "point-maze": Trial("gymnasium_robotics:PointMaze_UMaze-v3 --steps 80000"),
+    "point-maze": Trial("gymnasium_robotics:PointMaze_UMaze-v3 --steps 40000"),
     "parking": Trial("highway_env:parking-v0 --steps 70000"),
     "cup": Trial(f"{CUP} --algo sac --demos DEMO"),
     "cup-plain": Trial(f"{CUP} --algo sac"),

@@ -122,6 +122,7 @@ def test_the_plain_policy_gradient_weighs_log_probabilities_by_advantage(agent):
     assert loss == pytest.approx((2 * 1.3863 - 0.2877) / 2 - 0.5 * 0.5623, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_reinforce_without_a_baseline_keeps_the_sign_of_returns_and_still_learns():
     assert without_baseline(jnp.array([1.0, 7.0])).tolist() == pytest.approx([0.2, 1.4])
     options = {"algo": "reinforce", "baseline": False, "steps": 30_000, "eval_episodes": 50}

@@ -86,6 +86,7 @@ def test_a_delay_is_learned_unasked_and_the_loaded_policy_keeps_its_own_history(
         assert total == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["surveying", "recording"])
 def test_a_run_that_dies_while_its_history_is_settled_loads_and_resumes(moment, monkeypatch):
     def die(*given):

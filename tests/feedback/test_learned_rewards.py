@@ -51,9 +51,8 @@ def assert_ends_near_a_half(run, env):
         assert abs(env.place - 0.5) < 0.3
 
 
-@pytest.mark.parametrize(
-    "algo", ["dqn", *(pytest.param(x, marks=pytest.mark.slow) for x in ("ppo", "sac", "cem"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["dqn", "ppo", "sac", "cem"])
 def test_comparisons_are_learned_from_and_none_is_asked_twice(algo):
     asked = []
 

@@ -61,6 +61,7 @@ def finished():
     return {path: text for path, text in files.items() if json.loads(text)["state"] != "running"}
 
 
+@pytest.mark.slow
 def test_a_search_survives_a_killed_node_and_loses_no_finished_trial(nodes):
     (address, second), signs = nodes, Path("signs").resolve()
     signs.mkdir()

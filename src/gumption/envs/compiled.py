@@ -43,7 +43,7 @@ class Batched:
     """Adds lanes, the time limit and the agent's view of the spaces to one pure environment."""
 
     def __init__(self, env: CompiledEnv, limit: int | None) -> None:
-        self.env, self.limit = env, limit
+        self.env, self.limit, self.dear_reset = env, limit, env.dear_reset
         self.spec = Spec(_observed_space(env), Space.of("action", env.action_space))
         _, obs = jax.eval_shape(lambda: self._reset(jax.random.key(0, impl=RANDOM_ENGINE)))
         self.spec = replace(self.spec, masked=obs.legal is not None)

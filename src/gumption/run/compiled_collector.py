@@ -112,7 +112,7 @@ class CompiledCollector(Collector):
             def restart(now: Tree) -> Tree:
                 return where_lanes(ended, self._envs.reset(reset_keys), now)
 
-            if self._envs.env.dear_reset:
+            if getattr(self._envs, "dear_reset", False):
                 states, obs = jax.lax.cond(
                     ended.any(), restart, lambda now: now, (states, next_obs)
                 )
