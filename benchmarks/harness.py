@@ -44,12 +44,13 @@ def peer_python(name: str) -> Path:
     return home / "bin/python"
 
 
-def measure(*command: object, cache: str | None = None) -> dict[str, Any]:
+def measure(*command: object, cache: str | None = None, **variables: str) -> dict[str, Any]:
     """Run a process that prints JSON last. Without `cache`, nothing compiled earlier is reused."""
     with tempfile.TemporaryDirectory() as scratch:
         environment = os.environ | {
             "PYTHONPATH": str(HERE),
             "JAX_COMPILATION_CACHE_DIR": cache or f"{scratch}/cache",
+            **variables,
         }
         started = time.time()
         done = subprocess.run(

@@ -11,7 +11,6 @@ import numpy as np
 from harness import HERE, Figures, each_seed, score, success, train
 
 import gumption
-from gumption.envs.as_gymnasium import AsGymnasium
 
 sys.path.append(str(HERE.parent))
 from examples.meta import Navigation
@@ -76,7 +75,7 @@ def maml(home: Path, seed: int) -> Figures:
     run = train(home / "maml", seed, f"{GOALS} --algo maml --steps 1e6")
     train(home / "plain", seed, f"{GOALS} --algo maml --steps 1e6 --set look_ahead=false")
     goals = np.random.default_rng(seed).uniform(-0.5, 0.5, (30, 2))
-    envs = [AsGymnasium(Navigation(goal), None) for goal in goals]
+    envs = [gumption.AsGymnasium(Navigation(goal)) for goal in goals]
 
     def after_step(name: str, rate: float) -> float:
         loaded, total = gumption.load(home / name), 0.0

@@ -5,6 +5,8 @@ import tempfile
 import hypothesis
 import pytest
 
+import gumption  # noqa: F401  (before any test uses JAX, so that a GPU is prepared)
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None
 )

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gumption.core.gpu import prepare_gpu
 from gumption.envs.tasks import register_tasks
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from gumption.core.model import Model as Model
     from gumption.core.protocols import Agent as Agent
     from gumption.core.protocols import CompiledEnv as CompiledEnv
+    from gumption.envs.as_gymnasium import AsGymnasium as AsGymnasium
     from gumption.live.bandit import Bandit as Bandit
     from gumption.live.bandit import Decision as Decision
     from gumption.reports.estimate import Estimate as Estimate
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+prepare_gpu()
 register_tasks()
 
 # Imported on first use, so that `--help` and worker processes never wait for JAX.
@@ -89,6 +92,7 @@ _HOMES = {
     "Report": "run.loop",
     "Agent": "core.protocols",
     "CompiledEnv": "core.protocols",
+    "AsGymnasium": "envs.as_gymnasium",
     "GumptionError": "core.errors",
     "InputError": "core.errors",
     "Stopped": "core.errors",

@@ -1,10 +1,12 @@
 """Each fault is brought about in a real run."""
 
+import contextlib
 from pathlib import Path
 
 import pytest
 from gymnasium import spaces
 
+from gumption.core.errors import Diverged
 from gumption.reports.page.diagnosis import diagnose
 from gumption.reports.page.runs import read_runs
 from tests import helpers, tasks
@@ -46,8 +48,10 @@ def test_a_constant_cost_is_no_reward_either():
 
 def test_too_high_a_rate_collapses_entropy_and_values_diverge():
     """Such a run is chaotic, so which seeds half recover depends on the processor's rounding."""
+    found = {}
     for seed in range(4):
-        found = findings("CartPole-v1", steps=30_000, learning_rate=0.3, seed=seed)
+        with contextlib.suppress(Diverged):
+            found = findings("CartPole-v1", steps=30_000, learning_rate=0.3, seed=seed)
         if {"Entropy collapsed", "Values diverge"} <= found.keys():
             break
     assert {"Entropy collapsed", "Values diverge"} <= found.keys()

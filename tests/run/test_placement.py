@@ -22,6 +22,12 @@ SMALL = {"num_envs": 4, "rollout_steps": 16, "batch_size": 32, "epochs": 1, "hid
 WORDS = [word for key, value in SMALL.items() for word in ("--set", f"{key}={value}")]
 
 
+@pytest.fixture(autouse=True)
+def _processes_on_the_cpu(monkeypatch):
+    """Two hosts cannot share one GPU, nor can it be divided."""
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+
+
 @contextlib.contextmanager
 def two_hosts(*words):
     """The second works in a folder of its own, as if it shared no disk."""

@@ -22,6 +22,7 @@ from gumption.run.deadline import Deadline
 from gumption.run.driver import save
 from gumption.run.folder import Record, RunFolder
 from gumption.run.judge import JudgeState
+from gumption.run.processor import placed
 from gumption.run.result import Result
 from gumption.run.seeds import Template
 
@@ -29,7 +30,7 @@ INEXACT = (
     "The environment did not repeat its open episodes from their seeds, so new ones begin. "
     "All that was learned is kept."
 )
-MOVED = "The number of devices has changed, so sums will be rounded differently from here on."
+MOVED = "The devices have changed, so sums will be rounded differently from here on."
 
 
 class Ended(NamedTuple):
@@ -77,22 +78,22 @@ def begin(
     start: Tree = None,
     reasons: Sequence[str] = (),
 ) -> Ended:
-    record = template.record
-    deadline = None if record.time is None else Deadline(means.began, record.time)
-    wiring = wire(record, agent, simulator, deadline, means)
-    wiring.start(start)
-    wiring.loop.judge.state.eval_steps = template.steps_played
-    wiring.loop.state.seconds = perf_counter() - means.began
+    with placed(template.record) as (record, where):
+        deadline = None if record.time is None else Deadline(means.began, record.time)
+        wiring = wire(record, agent, simulator, deadline, means)
+        wiring.start(start)
+        wiring.loop.judge.state.eval_steps = template.steps_played
+        wiring.loop.state.seconds = perf_counter() - means.began
 
-    folder = out or new_folder(record)
-    with folder.locked():
-        folder.require_unused()
-        save(wiring.loop, folder)
-        if fingerprints := means.lesson.fingerprints:
-            folder.write_fingerprints(fingerprints)
-        folder.write_record(record)
-        means.say(opening(record, folder.path, list(reasons)))
-        result = wiring.run_to_end(folder)
+        folder = out or new_folder(record)
+        with folder.locked():
+            folder.require_unused()
+            save(wiring.loop, folder)
+            if fingerprints := means.lesson.fingerprints:
+                folder.write_fingerprints(fingerprints)
+            folder.write_record(record)
+            means.say(opening(record, folder.path, [*reasons, *where]))
+            result = wiring.run_to_end(folder)
     return Ended(folder, wiring.record, wiring.agent, result)
 
 
@@ -116,8 +117,9 @@ def carry_on(
         return Ended(folder, record, agent, finished, True, done)
 
     record = replace(record, **means.placement.layout)  # type: ignore[arg-type]
-    moved = record.devices * record.hosts != stored.devices * stored.hosts
-    with opened(recipe, record, means) as simulator:
+    with placed(record) as (record, _), opened(recipe, record, means) as simulator:
+        moved = record.devices * record.hosts != stored.devices * stored.hosts
+        moved |= record.processor != stored.processor
         if simulator and not record.is_fit:
             _require_lanes(simulator, agent.num_envs, was_vector="idle" in tensors)
         deadline = None if record.time is None else Deadline(means.began, record.time - spent)

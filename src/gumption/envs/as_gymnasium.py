@@ -14,7 +14,9 @@ from gumption.core.spaces import Space
 class AsGymnasium(gymnasium.Env[Any, Any]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
-    def __init__(self, env: CompiledEnv, limit: int | None, render_mode: str | None = None) -> None:
+    def __init__(
+        self, env: CompiledEnv, limit: int | None = None, render_mode: str | None = None
+    ) -> None:
         self.compiled, self.render_mode = env, render_mode
         self.own_limit = limit or env.max_episode_steps
         self.observation_space, self.action_space = env.observation_space, env.action_space

@@ -3,6 +3,8 @@
 import jax
 from jaxtyping import Array, Float
 
+from gumption.ops.platform import on_cpu
+
 # From this width on, the transposed kernel costs less than making the transpose.
 WIDE = 256
 
@@ -15,7 +17,7 @@ def dense(
     The weight's gradient is a product with a transposed left side, for which XLA's CPU kernel
     is several times slower. Transposing first cuts a small network's update by about a quarter.
     """
-    if jax.default_backend() != "cpu" or min(weight.shape) >= WIDE:
+    if not on_cpu() or min(weight.shape) >= WIDE:
         return inputs @ weight
     rows = _product(inputs.reshape(-1, inputs.shape[-1]), weight)
     return rows.reshape(*inputs.shape[:-1], weight.shape[1])

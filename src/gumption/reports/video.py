@@ -28,19 +28,19 @@ class Film:
         self._container, self._is_gif, self._widest = container, kind == "gif", widest
         rate = Fraction(steps_a_second / self.stride).limit_denominator(100)
         self._stream = container.add_stream("gif" if self._is_gif else "libx264", rate)
-        self._stream.pix_fmt = "pal8" if self._is_gif else "yuv420p"
+        self._stream.codec_context.pix_fmt = "pal8" if self._is_gif else "yuv420p"
         self._palette: Image.Image | None = None
 
     def add(self, picture: np.ndarray) -> None:
-        stream, image = self._stream, Image.fromarray(picture)
+        codec, image = self._stream.codec_context, Image.fromarray(picture)
         if not self.frames:
             scale = min(1, self._widest / max(image.size))
             # H.264 needs even sides.
-            stream.width, stream.height = (2 * math.ceil(scale * side / 2) for side in image.size)
-        image = image.resize((stream.width, stream.height), Image.Resampling.HAMMING)
+            codec.width, codec.height = (2 * math.ceil(scale * side / 2) for side in image.size)
+        image = image.resize((codec.width, codec.height), Image.Resampling.HAMMING)
         frame = self._indexed(image) if self._is_gif else av.VideoFrame.from_image(image)
         frame.pts, self.frames = self.frames, self.frames + 1
-        self._container.mux(stream.encode(frame))
+        self._container.mux(self._stream.encode(frame))
 
     def finish(self) -> None:
         self._container.mux(self._stream.encode())

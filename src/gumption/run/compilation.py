@@ -13,6 +13,8 @@ from jax.experimental.compilation_cache import compilation_cache
 from jax.interpreters import mlir
 from jaxtyping import Array
 
+from gumption.core.gpu import may_have_gpu
+
 CACHE_BYTES = 64 << 20
 """Several hundred programs. JAX looks at every one whenever it adds another."""
 
@@ -21,9 +23,9 @@ CACHE_BYTES = 64 << 20
 def configure_jax() -> None:
     # Handing a small network's work to another thread takes longer than doing it.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    os.environ.setdefault(
-        "XLA_PYTHON_CLIENT_PREALLOCATE", "false"
-    )  # or seeds could not share a GPU
+    # Or a GPU's products keep three digits, and a policy would act otherwise on a CPU.
+    if may_have_gpu() and jax.config.values["jax_default_matmul_precision"] is None:
+        jax.config.update("jax_default_matmul_precision", "float32")
     _use_compilation_cache()
 
 

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from gumption.core.protocols import Agent
 from gumption.core.records import Action, Clock, Obs, Tree
 from gumption.core.spec import Spec
+from gumption.run.processor import spare_cpu
 from gumption.run.randomness import Purpose, derive_key
 
 
@@ -39,7 +40,8 @@ class Decider:
                 return jax.lax.map(lambda lane: self._unless_idle(weights, explore, *lane), lanes)
 
             self._programs[structure, explore] = jax.jit(decide)
-        return functools.partial(self._programs[structure, explore], jax.device_put(leaves))
+        device = None if self.spec.has_images or self.agent.plans else spare_cpu()
+        return functools.partial(self._programs[structure, explore], jax.device_put(leaves, device))
 
     def _unless_idle(
         self, policy: Tree, explore: bool, carry: Tree, obs: Obs, dice: Array

@@ -97,6 +97,7 @@ class Record:
     devices: int = 1
     """On each host."""
     hosts: int = 1
+    processor: str = "cpu"
     tensorboard: bool = False
     data: DataSource | None = None
     expert: str | None = None

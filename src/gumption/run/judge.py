@@ -20,6 +20,8 @@ from gumption.run.selection import cost_bound, earns_as_much, is_safer
 
 ALLOWANCE = 0.24
 """Evaluation steps per training step: just under a fifth of the two together."""
+ALLOWANCE_WITH_A_COST_LIMIT = 1.0
+"""A short run would otherwise have no earlier policy to fall back on, if its last is unsafe."""
 SHARE_OF_TIME = 0.15
 SECONDS_TO_START_ON_PICTURES = 15
 """For building the lanes and compiling a large network, which no earlier step has timed."""
@@ -217,23 +219,27 @@ class Judge:
 
     def _allowance(self, budget: float) -> float:
         seconds = SHARE_OF_TIME * self.rules.deadline.seconds if self.rules.deadline else math.inf
-        return min(ALLOWANCE * budget, seconds / self._step_seconds())
+        return min(self._ration * budget, seconds / self._step_seconds())
 
     def _steps_left(self, steps: int) -> float:
-        allowed = ALLOWANCE * steps - self.state.eval_steps + self.state.errand_steps
+        allowed = self._ration * steps - self.state.eval_steps + self.state.errand_steps
         if self.rules.deadline and not self.state.solved:
             return min(0.8 * self.rules.deadline.left / self._step_seconds(), allowed)
         return allowed
 
     def _selection_allowance(self, budget: float) -> float:
         # Beside a compiled step of training, a step of evaluation is dear.
-        share = 0.3 if self.rules.compiled else 0.6
+        share = 0.3 if self.rules.compiled and self.rules.cost_limit is None else 0.6
         return share * (self._allowance(budget) - self.state.survey_steps)
 
     def _check_episodes(self, budget: float) -> int:
         count = _within(5, 20, self._selection_allowance(budget) / (8 * self._length()))
         count = max(count, 10 * (self.rules.cost_limit is not None))
         return max(min(count, self.rules.episodes or count), self._tasks)
+
+    @property
+    def _ration(self) -> float:
+        return ALLOWANCE if self.rules.cost_limit is None else ALLOWANCE_WITH_A_COST_LIMIT
 
     @property
     def _tasks(self) -> int:

@@ -1,0 +1,38 @@
+"""The same commands on a GPU and on the CPU beside it. Arguments name the works to run."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import GUMPTION, measure
+
+MANY_LANES = "--set num_envs=4096 --set rollout_steps=32 --set batch_size=16384"
+WORKS = {
+    "ppo": "train CartPole-v1 --steps 2e5",
+    "ppo-python": "train LunarLander-v3 --steps 5e4",
+    "ppo-wide": f"train CartPole-v1 --steps 4e6 {MANY_LANES}",
+    "sac": "train Pendulum-v1 --algo sac --steps 8000",
+    "simba": "train Pendulum-v1 --algo simba --steps 4000",
+    "pqn-grid": "train minatar-breakout --steps 2e5",
+    "pqn-atari": "train ALE/Pong-v5 --steps 12000",
+    "selfplay": "selfplay connect_four --steps 20000",
+}
+
+
+def speed(work: str, platforms: str) -> float:
+    """Steps per second over the last half of training, by which time all is compiled."""
+    with tempfile.TemporaryDirectory() as run:
+        words = *WORKS[work].split(), "--eval-episodes", 0, "--out", run, "--json"
+        measure(*GUMPTION, *words, JAX_PLATFORMS=platforms)
+        rows = list(map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines()))
+    last = rows[-1]
+    middle = [row for row in rows if row["steps"] <= last["steps"] / 2][-1]
+    return (last["steps"] - middle["steps"]) / (last["seconds"] - middle["seconds"])
+
+
+if __name__ == "__main__":
+    print("| Work | GPU, steps/s | CPU, steps/s | Ratio |\n|---|---|---|---|")
+    for name in sys.argv[1:] or WORKS:
+        gpu, cpu = speed(name, "cuda,cpu"), speed(name, "cpu")
+        print(f"| `{name}` | {gpu:,.0f} | {cpu:,.0f} | {gpu / cpu:.2g} |", flush=True)

@@ -1,0 +1,67 @@
+"""Where work goes. The tests that need a GPU are skipped without one."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import gumption
+from gumption.core import gpu
+from gumption.run.folder import RunFolder
+from gumption.run.processor import is_small
+from tests import helpers
+
+needs_gpu = pytest.mark.skipif("jax.default_backend() != 'gpu'")
+
+
+def test_only_a_small_network_on_plain_numbers_is_kept_from_a_gpu():
+    run = helpers.train("CartPole-v1", steps=64, backend="python")
+    record = RunFolder(run.path).read_record()
+    assert is_small(record) and not is_small(replace(record, devices=2))
+    for larger in ({"num_envs": 256}, {"hidden": [64, 256]}, {"model_hidden": [64]}):
+        assert not is_small(replace(record, settings=record.settings | larger))
+
+    RunFolder(run.path).write_record(replace(record, processor="tpu"))
+    assert helpers.resume(run, steps=128).exact is False
+
+
+def test_a_gpu_is_asked_to_repeat_itself_unless_the_user_says_otherwise(monkeypatch):
+    monkeypatch.setattr(gpu, "may_have_gpu", lambda: True)
+    monkeypatch.setattr(os, "environ", {"XLA_FLAGS": "--own"})
+    gpu.prepare_gpu()
+    gpu.prepare_gpu()
+    assert os.environ["XLA_FLAGS"] == "--own --xla_gpu_deterministic_ops=true"
+    os.environ["XLA_FLAGS"] = chosen = "--xla_gpu_deterministic_ops=false"
+    gpu.prepare_gpu()
+    assert os.environ["XLA_FLAGS"] == chosen
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("hidden", "platforms", "expected"),
+    [(64, "", "cpu"), (256, "", "gpu"), (64, "cuda,cpu", "gpu")],
+)
+def test_a_run_goes_where_it_is_quicker_or_where_it_is_told(hidden, platforms, expected):
+    words = "CartPole-v1", "--algo", "ppo", "--steps", 2000, "--set", f"hidden={hidden}"
+    environment = os.environ | {"JAX_PLATFORMS": platforms}
+    done = helpers.command("train", *words, "--out", "run", env=environment)
+    assert json.loads(Path("run/run.json").read_text())["processor"] == expected, done.stderr
+    assert ("sooner on the CPU" in done.stderr) == (expected == "cpu")
+
+
+@needs_gpu
+def test_a_gpu_repeats_itself_after_compiling_anew_and_its_policy_acts_the_same_on_a_cpu():
+    for out in ("first", "second"):
+        fresh = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(f"{out}-cache").resolve())}
+        words = "minatar-breakout", "--algo", "pqn", "--steps", 20_000, "--eval-episodes", 0
+        helpers.command("train", *words, "--out", out, env=fresh, check=True)
+    np.testing.assert_equal(helpers.tensors("first", "last"), helpers.tensors("second", "last"))
+
+    boards = np.random.default_rng(0).random((64, 10, 10, 4)) < 0.1
+    with jax.default_device(jax.devices("cpu")[0]):
+        on_cpu = gumption.load("first").q_values(boards)
+    np.testing.assert_allclose(gumption.load("first").q_values(boards), on_cpu, atol=1e-4)
