@@ -1,8 +1,13 @@
-"""The same commands on a GPU and on the CPU beside it. Arguments name the works to run."""
+"""The same commands on a GPU and on the CPU beside it. Arguments name the works to run.
+
+The two run at the same time, each with half of the cores.
+"""
 
 import json
+import os
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import GUMPTION, measure
@@ -15,13 +20,14 @@ WORKS = {
     "sac": "train Pendulum-v1 --algo sac --steps 8000",
     "simba": "train Pendulum-v1 --algo simba --steps 4000",
     "pqn-grid": "train minatar-breakout --steps 2e5",
-    "pqn-atari": "train ALE/Pong-v5 --steps 12000",
-    "selfplay": "selfplay connect_four --steps 20000",
+    "pqn-atari": "train ALE/Pong-v5 --steps 10000",
+    "selfplay": "selfplay connect_four --steps 10000",
 }
 
 
-def speed(work: str, platforms: str) -> float:
+def speed(work: str, platforms: str, cores: list[int]) -> float:
     """Steps per second over the last half of training, by which time all is compiled."""
+    os.sched_setaffinity(0, cores)  # of this thread, and so of the process that it starts
     with tempfile.TemporaryDirectory() as run:
         words = *WORKS[work].split(), "--eval-episodes", 0, "--out", run, "--json"
         measure(*GUMPTION, *words, JAX_PLATFORMS=platforms)
@@ -33,6 +39,9 @@ def speed(work: str, platforms: str) -> float:
 
 if __name__ == "__main__":
     print("| Work | GPU, steps/s | CPU, steps/s | Ratio |\n|---|---|---|---|")
+    cores = sorted(os.sched_getaffinity(0))
+    halves = cores[: len(cores) // 2], cores[len(cores) // 2 :]
     for name in sys.argv[1:] or WORKS:
-        gpu, cpu = speed(name, "cuda,cpu"), speed(name, "cpu")
+        with ThreadPoolExecutor(2) as pool:
+            gpu, cpu = pool.map(speed, [name] * 2, ["cuda,cpu", "cpu"], halves)
         print(f"| `{name}` | {gpu:,.0f} | {cpu:,.0f} | {gpu / cpu:.2g} |", flush=True)

@@ -10,7 +10,7 @@ from gumption.algorithms.actor_critic.base import critic_loss
 from gumption.algorithms.actor_critic.simba import SimBa
 from gumption.algorithms.policy_gradient.a2c import A2C
 from gumption.algorithms.policy_gradient.base import Samples
-from gumption.algorithms.policy_gradient.ppo import clipped_objective
+from gumption.algorithms.policy_gradient.ppo import PPO, clipped_objective
 from gumption.algorithms.policy_gradient.reinforce import Reinforce, without_baseline
 from gumption.algorithms.scales import Scales
 from gumption.algorithms.search.annealing import acceptance
@@ -52,6 +52,14 @@ def test_ppo_clips_gains_but_not_losses():
     assert clipped_objective(ratio, advantage, 0.2).tolist() == pytest.approx(
         [2.4, -3, 1, -1.6, 2.2]
     )
+
+
+@pytest.mark.parametrize(("ratio", "expected"), [(1.3, 0), (2, 10 * (1 - np.log(2) - 0.05))])
+def test_ppo_pays_only_for_drifting_far(ratio, expected):
+    even = ActionDistribution(Choices(jnp.zeros((1, 2)), (2,)), Gaussian(*jnp.zeros((2, 1, 0))))
+    action, zero = Action(jnp.zeros((1, 1), int), jnp.zeros((1, 0))), jnp.zeros(1)
+    samples = Samples(None, action, zero + np.log(0.5 / ratio), zero, zero)
+    assert PPO(entropy_weight=0).actor_loss(even, samples)[0] == pytest.approx(expected, abs=1e-5)
 
 
 def test_dueling_head():

@@ -60,7 +60,7 @@ def test_roads_can_be_driven_but_not_with_the_wheel_held_straight():
     )
     steered = gumption.eval(follow_the_lane, env=DRIVING, episodes=3)
     assert steered.info["is_success"]["at_end"] == 1
-    assert steered.returns == pytest.approx([500] * 3, abs=0.01)
+    assert all(495 < metres <= 500 for metres in steered.returns)  # a cut corner earns nothing
 
 
 def test_a_road_from_a_table_has_its_length_and_curvature():

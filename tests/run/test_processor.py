@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 
 import gumption
+from gumption.algorithms.actor_critic.sac import SAC
+from gumption.algorithms.model_based.pets import PETS
+from gumption.algorithms.policy_gradient.ppo import PPO
 from gumption.core import gpu
 from gumption.run.folder import RunFolder
 from gumption.run.processor import is_small
@@ -21,9 +24,9 @@ needs_gpu = pytest.mark.skipif("jax.default_backend() != 'gpu'")
 def test_only_a_small_network_on_plain_numbers_is_kept_from_a_gpu():
     run = helpers.train("CartPole-v1", steps=64, backend="python")
     record = RunFolder(run.path).read_record()
-    assert is_small(record) and not is_small(replace(record, devices=2))
-    for larger in ({"num_envs": 256}, {"hidden": [64, 256]}, {"model_hidden": [64]}):
-        assert not is_small(replace(record, settings=record.settings | larger))
+    assert is_small(record, PPO()) and not is_small(replace(record, devices=2), PPO())
+    for larger in (PPO(num_envs=256), PPO(hidden=(64, 256)), SAC(), PETS()):
+        assert not is_small(record, larger)
 
     RunFolder(run.path).write_record(replace(record, processor="tpu"))
     assert helpers.resume(run, steps=128).exact is False
@@ -50,7 +53,7 @@ def test_a_run_goes_where_it_is_quicker_or_where_it_is_told(hidden, platforms, e
     environment = os.environ | {"JAX_PLATFORMS": platforms}
     done = helpers.command("train", *words, "--out", "run", env=environment)
     assert json.loads(Path("run/run.json").read_text())["processor"] == expected, done.stderr
-    assert ("sooner on the CPU" in done.stderr) == (expected == "cpu")
+    assert ("runs on the CPU" in done.stderr) == (expected == "cpu")
 
 
 @needs_gpu

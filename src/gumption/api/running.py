@@ -78,7 +78,7 @@ def begin(
     start: Tree = None,
     reasons: Sequence[str] = (),
 ) -> Ended:
-    with placed(template.record) as (record, where):
+    with placed(template.record, agent) as (record, where):
         deadline = None if record.time is None else Deadline(means.began, record.time)
         wiring = wire(record, agent, simulator, deadline, means)
         wiring.start(start)
@@ -117,7 +117,7 @@ def carry_on(
         return Ended(folder, record, agent, finished, True, done)
 
     record = replace(record, **means.placement.layout)  # type: ignore[arg-type]
-    with placed(record) as (record, _), opened(recipe, record, means) as simulator:
+    with placed(record, agent) as (record, _), opened(recipe, record, means) as simulator:
         moved = record.devices * record.hosts != stored.devices * stored.hosts
         moved |= record.processor != stored.processor
         if simulator and not record.is_fit:

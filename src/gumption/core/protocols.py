@@ -46,6 +46,8 @@ class Agent(ABC):
     plays_games: ClassVar[bool] = False
     plans: ClassVar[bool] = False
     """Whether it searches a model as it acts."""
+    dear_updates: ClassVar[bool] = False
+    """Whether learning is most of its time, so that even a small one gains from a GPU."""
     takes_hindsight: ClassVar[bool] = False
     sets_goals: ClassVar[bool] = False
     """Whether it needs the environment's `compute_reward`, which `knowing` hands it."""

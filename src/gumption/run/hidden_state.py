@@ -5,6 +5,7 @@ the reward. So fit a model without the past and with it, and compare them on uns
 """
 
 import numpy as np
+import threadpoolctl
 
 from gumption.core.features import action_features, observation_features
 from gumption.core.records import Transition
@@ -24,6 +25,8 @@ def survey_size(spec: Spec, budget: int) -> int:
     return steps if narrow and steps >= SHORTEST_SURVEY else 0
 
 
+# On a busy machine with many cores, BLAS's threads wait for each other for minutes.
+@threadpoolctl.threadpool_limits.wrap(limits=1, user_api="blas")
 def history_needed(spec: Spec, steps: Transition) -> int:
     seen = observation_features(spec, steps.obs, np).astype(float)
     change = _standardised(observation_features(spec, steps.next_obs, np) - seen)

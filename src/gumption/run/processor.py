@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 
+from gumption.core.protocols import Agent
+
 if TYPE_CHECKING:
     from gumption.run.folder import Record
 
 LARGE = 256
-"""Lanes, or units in a layer. With fewer, starting each operation on a GPU is most of its cost."""
-ON_THE_CPU = (
-    "So small a network learns sooner on the CPU; JAX_PLATFORMS=cuda,cpu puts it on the GPU."
-)
+"""Lanes, or units in a layer. With fewer, a trip to the GPU costs more than the work."""
+ON_THE_CPU = "So small a job runs on the CPU; JAX_PLATFORMS=cuda,cpu puts it on the GPU."
 
 
 def spare_cpu() -> Any:
@@ -24,19 +24,18 @@ def spare_cpu() -> Any:
     return jax.local_devices(backend="cpu")[0]
 
 
-def is_small(record: "Record") -> bool:
-    settings = record.settings
+def is_small(record: "Record", agent: Agent) -> bool:
     if record.is_text or record.is_game or record.is_fit or record.spec.has_images:
         return False
-    if record.devices * record.hosts > 1 or "model_hidden" in settings:
+    if record.devices * record.hosts > 1 or agent.dear_updates:
         return False
-    return max(settings["num_envs"], *settings.get("hidden", ()), 1) < LARGE
+    return max([agent.num_envs, *getattr(agent, "hidden", ())]) < LARGE
 
 
 @contextlib.contextmanager
-def placed(record: "Record") -> Iterator[tuple["Record", list[str]]]:
+def placed(record: "Record", agent: Agent) -> Iterator[tuple["Record", list[str]]]:
     """Runs its block where the run belongs. Gives a record that says where, and any note."""
-    if cpu := is_small(record) and spare_cpu():
+    if cpu := is_small(record, agent) and spare_cpu():
         with jax.default_device(cpu):
             yield replace(record, processor="cpu"), [ON_THE_CPU]
     else:

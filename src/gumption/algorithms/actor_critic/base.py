@@ -53,6 +53,7 @@ class ActorCritic(ReplayAgent):
 
     accepts: ClassVar[str] = "continuous (Box) actions"
     takes_hindsight: ClassVar[bool] = True
+    dear_updates: ClassVar[bool] = True
     search: ClassVar[Search] = {"target_rate": Around(4)}
 
     # With fewer, a runner tends to settle for the first gait that it finds.

@@ -27,6 +27,7 @@ class Modeller(Agent):
     """A subclass gives `predict(policy, vector, action)`: the next observation that it expects."""
 
     reads_history: ClassVar[bool] = False
+    dear_updates: ClassVar[bool] = True
     takes_hindsight: ClassVar[bool] = False
     widest: ClassVar[int] = 512
     reward: ClassVar[Any] = None

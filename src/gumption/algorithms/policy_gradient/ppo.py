@@ -24,6 +24,8 @@ from gumption.core.settings import COUNT, LANES, POSITIVE, UNIT, changed, settin
 from gumption.core.spec import Problem
 from gumption.ops.distributions import ActionDistribution
 
+DRIFT_PRICE = 10.0
+
 
 def clipped_objective(ratio: Array, advantage: Array, clip: float) -> Array:
     """The gain from a probability ratio, which gets no credit for going beyond 1 ± clip."""
@@ -47,6 +49,7 @@ class PPO(PolicyGradientAgent):
     epochs: int = setting(8, "Passes over each rollout.", COUNT)
     batch_size: int = setting(256, "Samples per update.", COUNT)
     clip: float = setting(0.2, "How far a probability ratio may usefully move.", POSITIVE)
+    max_kl: float = setting(0.05, "Divergence from the rollout's policy that is free.", POSITIVE)
     bound_weight: float = changed(PolicyGradientAgent, "bound_weight", 0.01)
 
     @classmethod
@@ -73,7 +76,9 @@ class PPO(PolicyGradientAgent):
         ratio = jnp.exp(jnp.minimum(log_ratio, 20.0))
         gain = clipped_objective(ratio, samples.advantage, self.clip).mean()
         bonus, metrics = self.bonus(distribution)
-        return -gain - bonus, metrics | {"kl": jnp.mean(ratio - 1 - log_ratio)}
+        # Clipping never pulls a policy back, and one with little noise soon drifts past the clip.
+        kl = jnp.mean(ratio - 1 - log_ratio)
+        return DRIFT_PRICE * jax.nn.relu(kl - self.max_kl) - gain - bonus, metrics | {"kl": kl}
 
     def learn(
         self, state: State, rollout: Rollout, key: Array, clock: Clock

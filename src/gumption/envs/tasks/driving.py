@@ -119,7 +119,10 @@ class Driving(CompiledEnv):
             Drive(car, state.bends, state.steps + 1, cost),
             jnp.abs(car.offset) > HALF_WIDTH,
         )
-        gained = jnp.where(off, 0, car.distance - state.car.distance)
+        # No more than it drove, or it would pay to hug the inside edge of every bend.
+        gained = jnp.where(
+            off, 0, jnp.minimum(car.distance - state.car.distance, SECONDS * car.speed)
+        )
         # Finishing is no true end, or the last metres would look worth less than any others.
         return drive, self._observe(drive), gained, off, car.distance >= self.length
 
