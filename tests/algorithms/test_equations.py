@@ -56,7 +56,8 @@ def test_ppo_clips_gains_but_not_losses():
 
 @pytest.mark.parametrize(("ratio", "expected"), [(1.3, 0), (2, 10 * (1 - np.log(2) - 0.05))])
 def test_ppo_pays_only_for_drifting_far(ratio, expected):
-    even = ActionDistribution(Choices(jnp.zeros((1, 2)), (2,)), Gaussian(*jnp.zeros((2, 1, 0))))
+    choices = Choices.of(jnp.zeros((1, 2)), (2,), None)
+    even = ActionDistribution(choices, Gaussian(jnp.zeros((1, 0)), jnp.zeros(0)))
     action, zero = Action(jnp.zeros((1, 1), int), jnp.zeros((1, 0))), jnp.zeros(1)
     samples = Samples(None, action, zero + np.log(0.5 / ratio), zero, zero)
     assert PPO(entropy_weight=0).actor_loss(even, samples)[0] == pytest.approx(expected, abs=1e-5)

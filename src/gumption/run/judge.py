@@ -233,8 +233,9 @@ class Judge:
         return share * (self._allowance(budget) - self.state.survey_steps)
 
     def _check_episodes(self, budget: float) -> int:
-        count = _within(5, 20, self._selection_allowance(budget) / (8 * self._length()))
-        count = max(count, 10 * (self.rules.cost_limit is not None))
+        # On few episodes, no cost near its limit is clearly under it.
+        fewest, most = (5, 20) if self.rules.cost_limit is None else (10, 80)
+        count = _within(fewest, most, self._selection_allowance(budget) / (8 * self._length()))
         return max(min(count, self.rules.episodes or count), self._tasks)
 
     @property
