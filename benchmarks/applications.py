@@ -45,19 +45,20 @@ def highway(home: Path, seed: int) -> Figures:
 
 
 def ring(home: Path, seed: int) -> Figures:
-    figures = {"seconds": train(home, seed, RING)["seconds"]}
-    for name, arguments in (
-        ("humans", "--env-arg length=260 --env-arg controlled=false"),
-        ("260 m", "--env-arg length=260"),
-        ("any length", ""),
-    ):
-        info = score(home, 40, arguments)["info"]
+    """Each policy is scored on the ring that it was trained on."""
+    figures = {}
+    for length in ("260", "220", "270", "220.0..270.0"):
+        run = train(home / length, seed, f"{RING} --env-arg length={length}")
+        info = score(home / length, 20)["info"]
         figures |= {
-            name: info["flow"]["at_end"],
-            f"{name}, collisions": info["collision"]["at_end"],
+            length: info["flow"]["at_end"],
+            f"{length}, collisions": info["collision"]["at_end"],
+            f"{length}, seconds": run["seconds"],
         }
+    alone = score(home / "260", 20, "--env-arg controlled=false")
+    figures["260, humans alone"] = alone["info"]["flow"]["at_end"]
     if seed == 0:
-        pictures.ring(home)
+        pictures.ring(home / "260")
     return figures
 
 

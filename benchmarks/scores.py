@@ -27,6 +27,11 @@ GROUPS = {
         "CartPole-v1 --algo annealing",
     ],
     "cheetah": ["HalfCheetah-v5 --algo simba --steps 100000"],
+    "motors": [
+        f"{task} --steps 200000{options}"
+        for task in ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
+        for options in ("", " --algo ppo")
+    ],
     "minatar": [
         "minatar-breakout --steps 5e6",
         "minatar-space_invaders --steps 2e6",

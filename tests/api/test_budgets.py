@@ -14,6 +14,8 @@ from tests import helpers, tasks
 from tests.run.test_collectors import Keeper
 from tests.simulators import Walk, Wider
 
+MOTORS = spaces.Box(-1, 1, (4,))
+
 
 def spec(actions):
     return Spec(Space.of("observation", tasks.ONE_LEVER), Space.of("action", actions))
@@ -29,6 +31,11 @@ def spec(actions):
         (tasks.TWO_CHOICES, 5000, [], "dqn"),
         (tasks.TWO_CHOICES, 10**6, ["replay_size"], "dqn"),
         (spaces.MultiBinary(3), 5000, [], "ppo"),
+        (MOTORS, 500_000, [], "sac"),
+        (MOTORS, 500_000, ["epochs"], "ppo"),
+        (MOTORS, 2_000_000, [], "ppo"),
+        (MOTORS, None, [], "ppo"),
+        (spaces.Tuple([MOTORS, tasks.TWO_CHOICES]), 500_000, [], "ppo"),
     ],
 )
 def test_the_algorithm_follows_from_spaces_budget_and_settings(actions, steps, settings, chosen):

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from gumption.algorithms import ALGORITHMS
+from gumption.algorithms.actor_critic.sac import is_long_with_many_motors
 from gumption.algorithms.tabular.table import count_states
 from gumption.api.algorithms import lacking
 from gumption.core.protocols import Agent
@@ -10,6 +11,8 @@ from gumption.core.spec import Spec
 
 FEW_STEPS = 30_000
 """Up to here, replay learns more from a budget than PPO does, and takes a few minutes at most."""
+PLENTY_OF_STEPS = 1_000_000
+"""Up to here, SAC with few updates learns to work many motors better than PPO does."""
 SLOW_STEP_SECONDS = 1e-3
 """Against the clock, replay wins only if a step costs about as much as one of its updates."""
 SECONDS_PER_PPO_STEP = {"vectors": 15e-6, "grids": 50e-6, "pictures": 2e-3}
@@ -29,12 +32,19 @@ def suits_a_table(spec: Spec, steps: int | None) -> bool:
 
 
 def choose_algorithm(
-    spec: Spec, steps: int | None, settings: Collection[str] = (), tabular: bool = False
+    spec: Spec,
+    steps: int | None,
+    settings: Collection[str] = (),
+    tabular: bool = False,
+    compiled: bool = False,
 ) -> tuple[str, str]:
     """The default for a task and a budget, and why. It has every one of `settings` if any has."""
     usual = [("ppo", "it takes any spaces and makes the most of quick steps")]
     if spec.has_images and not ALGORITHMS["pqn"].refusal(spec):
         usual.insert(0, ("pqn", "it learns soonest from images"))
+    motors = steps and steps <= PLENTY_OF_STEPS and is_long_with_many_motors(spec, steps)
+    if motors and not (compiled or ALGORITHMS["sac"].refusal(spec)):
+        usual.insert(0, ("sac", "with many motors it learns more from a budget of steps"))
     frugal = [
         (name, "the budget has few steps, and it learns most from each")
         for name in ("dqn", "simba")

@@ -147,7 +147,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
             )
             steps_played += surveyed
         name, why = choose_algorithm(
-            spec, expected if steps_bind else None, request.settings, tabular
+            spec, expected if steps_bind else None, request.settings, tabular, backend == "compiled"
         )
         reasons.append(f"Chose {name}, since {why}; --algo picks another.")
     name, algorithm = request.algorithm or find_algorithm(name)

@@ -6,7 +6,7 @@ policy is as random as it is asked to be.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,12 +17,31 @@ from gumption.algorithms.scales import Scales
 from gumption.core.records import Clock, Metrics
 from gumption.core.search import Around, Search
 from gumption.core.settings import NON_NEGATIVE, setting
-from gumption.core.spec import Spec
+from gumption.core.spec import Problem, Spec
 from gumption.memory.replay import Batch
 from gumption.nets.mlp import MLP
 from gumption.nets.torso import Torso
 from gumption.ops.descent import Trainable, move_towards, trainable
 from gumption.ops.distributions import Gaussian
+
+FOR_MANY_MOTORS = {
+    # Few large updates, so that a long budget takes minutes.
+    "num_envs": 16,
+    "rollout_steps": 16,
+    "train_every": 8.0,
+    "batch_size": 256,
+    "target_rate": 0.05,
+    # A cautious learner settles for standing still.
+    "n_steps": 5,
+    "pessimism": 0.0,
+    # With less entropy, motors end up at their limits and waste effort.
+    "target_entropy": -0.3,
+    "final_entropy": 0.0,
+}
+
+
+def is_long_with_many_motors(spec: Spec, steps: int) -> bool:
+    return steps >= 100_000 and spec.actions.continuous >= 3 and not spec.has_images
 
 
 class Learner(NamedTuple):
@@ -74,6 +93,11 @@ class SAC(ActorCritic):
     temperature: float = setting(0.01, "First price of entropy; 0 turns it off.", NON_NEGATIVE)
     target_entropy: float = setting(-1.0, "Entropy to aim for, per action dimension.")
     final_entropy: float = setting(-4.0, "The same at the end, if annealing: for fine control.")
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> dict[str, Any]:
+        suits = cls is SAC and is_long_with_many_motors(problem.spec, problem.steps)
+        return super().defaults(problem) | (FOR_MANY_MOTORS if suits and not problem.goals else {})
 
     def network(self, inputs: int, outputs: int, key: Array, gain: float) -> Net:
         return MLP([inputs, *self.hidden, outputs], key, output_gain=gain)

@@ -75,7 +75,9 @@ class Constrained(Rewarded):
 
         largest = jnp.maximum(own.largest_cost, gains[:, 0].max())
         over = excess(cost, AIM * self.limit) * (episodes > 0)
-        level = jnp.clip(own.level + TRAVEL * elapsed * over, *LEVELS)
+        # Once charges outweigh rewards, a learner needs time and not a higher price.
+        burden = own.price * jnp.abs(cost) / jnp.where(rewards > 0, rewards, jnp.inf)
+        level = jnp.clip(own.level + TRAVEL * elapsed * over / (1 + (over > 0) * burden), *LEVELS)
         # At a level of 0, spending the whole limit would cancel all of an episode's reward.
         unit = jnp.where(rewards > 0, rewards, 1) / jnp.maximum(
             jnp.maximum(self.limit, largest), 1e-30

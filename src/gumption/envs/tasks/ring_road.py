@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from gumption.core.protocols import CompiledEnv
 from gumption.core.settings import Range
@@ -14,10 +14,10 @@ from gumption.envs.as_gymnasium import Registered
 from gumption.envs.tasks.arguments import flag, number
 from gumption.envs.tasks.drawing import BLUE, GREY, ORANGE, Canvas
 
-CARS, CAR_LENGTH, SECONDS, USUAL_LENGTHS = 22, 5.0, 0.1, (220.0, 270.0)
+CARS, CAR_LENGTH, SECONDS = 22, 5.0, 0.1
 WARM_UP_STEPS, STEPS, SETTLED_STEPS = 750, 3000, 1000
 TOP_SPEED, HEADWAY, LEAST_GAP, ACCELERATION, BRAKING, NOISE = 30.0, 1.0, 2.0, 1.0, 1.5, 0.2
-STRONGEST, PACE = 2.0, 0.95
+STRONGEST, PACE, HOLDING_BACK = 2.0, 0.98, 0.8
 
 
 def human_acceleration(gap: Array, speed: Array, speed_ahead: Array) -> Array:
@@ -67,14 +67,12 @@ class RingRoad(CompiledEnv):
     action_space = spaces.Box(-STRONGEST, STRONGEST, (1,))
     max_episode_steps, dear_reset = STEPS, True
 
-    def __init__(self, length: float | None = None, controlled: bool = True) -> None:
-        given = None if length is None else number("length", length, Range(170, 2000))
-        self.lengths = USUAL_LENGTHS if given is None else (given, given)
+    def __init__(self, length: float = 260.0, controlled: bool = True) -> None:
+        self.length = number("length", length, Range(170, 2000))
         self.controlled = flag("controlled", controlled)
 
     def reset(self, key: Array) -> tuple[Traffic, Array]:
-        length_key, place_key, key = jax.random.split(key, 3)
-        length = jax.random.uniform(length_key, (), float, *self.lengths)
+        length, (place_key, key) = self.length, jax.random.split(key)
         # Bunched on one side, so that the waves are there before the policy is.
         angles = 2 * jnp.pi * (jnp.arange(CARS) / CARS + jax.random.uniform(place_key))
         gaps, zero = (length / CARS - CAR_LENGTH) * (1 + 0.5 * jnp.sin(angles)), jnp.zeros(())
@@ -92,7 +90,7 @@ class RingRoad(CompiledEnv):
         traffic = traffic._replace(
             steps=steps, settled=state.settled + (mean - state.settled) / counted
         )
-        reward = _paid(traffic, (traffic.speeds[0] - state.speeds[0]) / SECONDS)
+        reward = _paid(traffic, 0.0 if own is None else own)
         return traffic, _observe(traffic), reward, traffic.gaps.min() <= 0, False
 
     def info(self, state: Traffic) -> dict[str, Array]:
@@ -130,13 +128,17 @@ def _moved(traffic: Traffic, noise: Array, own: Array | None = None) -> Traffic:
     )
 
 
-def _paid(traffic: Traffic, acceleration: Array) -> Array:
-    """For a steady pace just under uniform flow. Paid for speed alone, it would close every gap."""
+def _paid(traffic: Traffic, pedal: ArrayLike) -> Array:
+    """For a pace just under uniform flow, and less while speeds around the ring differ.
+
+    Paid for speed alone, it would close every gap. The pedal is charged even at a standstill, or
+    a learner that has found the brake would never leave it.
+    """
     own, ahead = traffic.speeds[0], traffic.speeds[1]
-    lead = own / traffic.uniform_speed - PACE
+    lead = (own + HOLDING_BACK * traffic.speeds.std()) / traffic.uniform_speed - PACE
     safe_gap = LEAST_GAP + 0.3 * own + jax.nn.relu(own**2 - ahead**2) / (2 * BRAKING)
     danger = jnp.clip(1 - traffic.gaps[0] / safe_gap, 0, 1)
-    return 3 - jnp.maximum(8 * lead, -1.5 * lead) - 0.1 * acceleration**2 - 3 * danger
+    return 3 - jnp.maximum(6 * lead, -3 * lead) - 0.1 * pedal**2 - 3 * danger
 
 
 def _observe(traffic: Traffic) -> Array:
