@@ -1,7 +1,9 @@
 """What is learned in a budget of steps, on every seed. Arguments name groups to run."""
 
-import sys
+import argparse
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
+from typing import Any
 
 from harness import HERE, SEEDS, print_table, train_and_score
 from workloads import BLIND_CARTPOLE
@@ -59,21 +61,29 @@ GROUPS = {
 }
 
 
-def main(groups: list[str]) -> None:
-    for group in groups:
-        rows: list[list[object]] = []
-        for line in GROUPS[group]:
-            env, dashes, rest = line.partition(" --")
-            runs = [train_and_score(env, seed, *(dashes + rest).split()) for seed in SEEDS]
+def attempt(line: str, seed: int) -> dict[str, Any]:
+    env, dashes, rest = line.partition(" --")
+    return train_and_score(env, seed, *(dashes + rest).split())
+
+
+def main(lines: list[str], jobs: int) -> None:
+    print_table(["`gumption train`", "Algorithm", "Steps", "Random", "Return", "Seconds"], [])
+    with ThreadPoolExecutor(jobs) as pool:
+        begun = {line: [pool.submit(attempt, line, seed) for seed in SEEDS] for line in lines}
+        for line, futures in begun.items():
+            runs = [future.result() for future in futures]
             scores = ", ".join(f"{run['score']:,.4g}" for run in runs)
             random, seconds = (
                 median(run[key] for run in runs) for key in ("random_return_mean", "seconds")
             )
-            name = f"`{line.rpartition('/')[2]}`"
-            rows.append([name, f"{runs[0]['steps']:,}", f"{random:,.4g}", scores, f"{seconds:.0f}"])
-            print(*rows[-1], sep="; ", flush=True)
-        print_table(["`gumption train`", "Steps", "Random", "Return", "Seconds"], rows)
+            name, algo, steps = line.rpartition("/")[2], runs[0]["algo"], runs[0]["steps"]
+            cells = f"`{name}` | {algo} | {steps:,} | {random:,.4g} | {scores} | {seconds:.0f}"
+            print(f"| {cells} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(GROUPS))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", default=list(GROUPS))
+    parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
+    given = parser.parse_args()
+    main([line for group in given.groups for line in GROUPS[group]], given.jobs)
