@@ -12,7 +12,7 @@ from gumption.cli.commands import parse
 from tests.helpers import COMMAND, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-TRAINS = ("train", "fit", "selfplay", "tune", "grpo")
+TRAINS = ("train", "fit", "selfplay", "grpo")
 SHORTER = {"--seeds": "2", "--trials": "2", "--feedback": "scripted"}
 SECONDS = 10
 

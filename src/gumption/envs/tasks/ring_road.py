@@ -58,12 +58,12 @@ class Traffic(NamedTuple):
 
 
 class RingRoad(CompiledEnv):
-    """The car sees its speed, how much faster the car ahead is, and the gap to it.
+    """The car sees its speed, how much faster the car ahead is, the gap to it, and its inverse.
 
     A collision ends the episode, and nothing but the policy prevents one.
     """
 
-    observation_space = spaces.Box(-np.inf, np.inf, (3,))
+    observation_space = spaces.Box(-np.inf, np.inf, (4,))
     action_space = spaces.Box(-STRONGEST, STRONGEST, (1,))
     max_episode_steps, dear_reset = STEPS, True
 
@@ -142,5 +142,6 @@ def _paid(traffic: Traffic, pedal: ArrayLike) -> Array:
 
 
 def _observe(traffic: Traffic) -> Array:
-    own, ahead = traffic.speeds[0], traffic.speeds[1]
-    return jnp.stack([own, ahead - own, traffic.gaps[0]])
+    own, ahead, gap = traffic.speeds[0], traffic.speeds[1], traffic.gaps[0]
+    # Without the inverse, a jam looks much like smooth traffic, and braking is unlearned.
+    return jnp.stack([own, ahead - own, gap, 1 / jnp.maximum(gap, 1)])
