@@ -47,7 +47,7 @@ def highway(home: Path, seed: int) -> Figures:
 def ring(home: Path, seed: int) -> Figures:
     """Each policy is scored on the ring that it was trained on."""
     figures = {}
-    for length in ("260", "220", "270", "220.0..270.0"):
+    for length in ("260", "220", "220.0..270.0"):
         run = train(home / length, seed, f"{RING} --env-arg length={length}")
         info = score(home / length, 20)["info"]
         figures |= {

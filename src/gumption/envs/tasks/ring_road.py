@@ -17,7 +17,7 @@ from gumption.envs.tasks.drawing import BLUE, GREY, ORANGE, Canvas
 CARS, CAR_LENGTH, SECONDS = 22, 5.0, 0.1
 WARM_UP_STEPS, STEPS, SETTLED_STEPS = 750, 3000, 1000
 TOP_SPEED, HEADWAY, LEAST_GAP, ACCELERATION, BRAKING, NOISE = 30.0, 1.0, 2.0, 1.0, 1.5, 0.2
-STRONGEST, PACE, HOLDING_BACK = 2.0, 0.98, 0.8
+STRONGEST, PACE, HOLDING_BACK, SAFE_SECONDS = 2.0, 0.98, 0.8, 0.8
 
 
 def human_acceleration(gap: Array, speed: Array, speed_ahead: Array) -> Array:
@@ -134,11 +134,14 @@ def _paid(traffic: Traffic, pedal: ArrayLike) -> Array:
     Paid for speed alone, it would close every gap. The pedal is charged even at a standstill, or
     a learner that has found the brake would never leave it.
     """
-    own, ahead = traffic.speeds[0], traffic.speeds[1]
-    lead = (own + HOLDING_BACK * traffic.speeds.std()) / traffic.uniform_speed - PACE
-    safe_gap = LEAST_GAP + 0.3 * own + jax.nn.relu(own**2 - ahead**2) / (2 * BRAKING)
-    danger = jnp.clip(1 - traffic.gaps[0] / safe_gap, 0, 1)
-    return 3 - jnp.maximum(6 * lead, -3 * lead) - 0.1 * pedal**2 - 3 * danger
+    own, ahead, uniform = traffic.speeds[0], traffic.speeds[1], traffic.uniform_speed
+    room = traffic.gaps[0] - LEAST_GAP - jax.nn.relu(own**2 - ahead**2) / (2 * BRAKING)
+    pace = jnp.minimum(PACE * uniform - HOLDING_BACK * traffic.speeds.std(), room / SAFE_SECONDS)
+    lead = (own - pace) / uniform
+    # Jams are few once the waves are gone, so not braking in one must cost at once.
+    danger = (room < SAFE_SECONDS * own) * jnp.clip(1 - room / (1 + SAFE_SECONDS * own), 0, 1)
+    off_pace = jnp.minimum(jnp.maximum(6 * lead, -3 * lead), 20)
+    return 3 - off_pace - 0.1 * pedal**2 - 3 * danger * (pedal + STRONGEST)
 
 
 def _observe(traffic: Traffic) -> Array:
