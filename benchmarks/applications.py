@@ -9,7 +9,7 @@ import pictures
 from harness import HERE, Figures, each_seed, score, success, train
 
 DRIVING, RING, WALKER = "gumption/Driving-v0", "gumption/RingRoad-v0", "BipedalWalker-v3"
-HIGHWAY, COST_LIMIT = "highway_env:highway-fast-v0", 10
+HIGHWAY, LIMIT = "highway_env:highway-fast-v0", "--cost-limit 10"
 
 
 def straight(obs: object) -> list[float]:
@@ -69,16 +69,19 @@ def walking(home: Path, seed: int) -> Figures:
     return {"return": score(home, 100)["return_mean"], "seconds": run["seconds"]}
 
 
-def safety(home: Path, seed: int) -> Figures:
-    figures, limit = {}, f"--cost-limit {COST_LIMIT}"
-    for name, options in (("free", ""), ("ppo", limit), ("sac", f"{limit} --algo sac")):
-        train(home / name, seed, f"{DRIVING} --env-arg throttle=true {options}")
-        scored = score(home / name, 200, limit)
-        figures |= {
-            f"{name}, {key}": scored[key] for key in ("return_mean", "cost_mean", "violations")
-        }
-    return figures
+def no_limit(home: Path, seed: int, options: str = "") -> Figures:
+    train(home, seed, f"{DRIVING} --env-arg throttle=true {options}")
+    scored = score(home, 200, LIMIT)
+    return {key: scored[key] for key in ("return_mean", "cost_mean", "violations")}
+
+
+def safe_ppo(home: Path, seed: int) -> Figures:
+    return no_limit(home, seed, LIMIT)
+
+
+def safe_sac(home: Path, seed: int) -> Figures:
+    return no_limit(home, seed, f"{LIMIT} --algo sac")
 
 
 if __name__ == "__main__":
-    each_seed(driving, camera, highway, ring, walking, safety)
+    each_seed(driving, camera, highway, ring, walking, no_limit, safe_ppo, safe_sac)

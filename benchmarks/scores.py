@@ -31,7 +31,7 @@ GROUPS = {
     "cheetah": ["HalfCheetah-v5 --algo simba --steps 100000"],
     "motors": [
         f"{task} --steps 200000{options}"
-        for task in ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
+        for task in ("Hopper-v5", "HalfCheetah-v5")
         for options in ("", " --algo ppo")
     ],
     "minatar": [

@@ -26,6 +26,8 @@ SHARE_OF_TIME = 0.15
 SECONDS_TO_START_ON_PICTURES = 15
 """For building the lanes and compiling a large network, which no earlier step has timed."""
 MOST_CHECKS = 20
+MOST_FOR_A_COST = 80
+"""Episodes. On few, no cost near its limit is clearly under it."""
 SHORTEST_HORIZON = 1000
 SCREEN, TRIAL, LONGEST_TRIAL = 5, 20, 60
 """Episodes in a first look at whether a target is reached, and in the trial that follows."""
@@ -132,6 +134,14 @@ class Judge:
                 state.best_returns = self._play(self.best, seed, count).returns
             played = self._play(policy, seed, count)
             returns, costs, tasks = played.returns, played.costs, played.tasks
+            while self._is_in_doubt(returns, costs, tasks):
+                if not (more := self._play(policy, seed + len(costs), count)).returns:
+                    break
+                returns, costs, tasks = (
+                    returns + more.returns,
+                    costs + more.costs,
+                    tasks + more.tasks,
+                )
         state.checked_at = steps
         if not returns:
             return None
@@ -145,6 +155,15 @@ class Judge:
             self.best, state.best_at = policy, steps
             state.best_returns, state.best_costs = returns, costs
         return float(np.mean(returns))
+
+    def _is_in_doubt(self, returns: list[float], costs: list[float], tasks: list[str]) -> bool:
+        """Whether a policy would be the best, if more episodes showed that it keeps to the limit."""
+        limit = self.rules.cost_limit
+        if limit is None or not 0 < len(costs) < (self.rules.episodes or MOST_FOR_A_COST):
+            return False
+        if self.has_met_limit and not earns_as_much(returns, self.state.best_returns, tasks):
+            return False
+        return float(np.mean(costs)) <= limit < cost_bound(costs)
 
     def score(
         self, policy: Tree, steps: int, watch: Watch = None
@@ -233,8 +252,7 @@ class Judge:
         return share * (self._allowance(budget) - self.state.survey_steps)
 
     def _check_episodes(self, budget: float) -> int:
-        # On few episodes, no cost near its limit is clearly under it.
-        fewest, most = (5, 20) if self.rules.cost_limit is None else (10, 80)
+        fewest, most = (5, 20) if self.rules.cost_limit is None else (10, MOST_FOR_A_COST)
         count = _within(fewest, most, self._selection_allowance(budget) / (8 * self._length()))
         return max(min(count, self.rules.episodes or count), self._tasks)
 
