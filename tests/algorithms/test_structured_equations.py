@@ -67,6 +67,9 @@ def test_the_price_of_cost_rises_over_the_limit_and_falls_under_it():
     assert (over.level - FIRST_LEVEL, under.level - FIRST_LEVEL) == pytest.approx((0.15, -0.15))
     assert over.price == pytest.approx(100 / 10 * np.exp(FIRST_LEVEL + 0.15 + 0.25))
     assert agent.reward(over, steps([[0]], 50, 9))[0, 0] == pytest.approx(50, rel=1e-3)
+    burdened = over._replace(price=jnp.float32(100 / 18))  # charges equal rewards
+    again = observe(burdened, steps([[0], [0]], 50, 9), None, clock._replace(progress=0.02))
+    assert again.level - over.level == pytest.approx(0.15 / 2, rel=1e-4)
     late = over._replace(progress=0.8)
     assert agent.reward(late, steps([[0]], 50, 9))[0, 0] == pytest.approx(
         50 - 9 * float(over.price)

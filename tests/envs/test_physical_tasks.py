@@ -2,6 +2,7 @@ from pathlib import Path
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
@@ -93,6 +94,25 @@ def test_the_driver_model_against_worked_numbers():
     wanted = 2 + 10 + 10 * 2 / (2 * 1.5**0.5)
     found = ring_road.human_acceleration(20.0, 10.0, 8.0)
     assert found == pytest.approx(1 - 1 / 81 - (wanted / 20) ** 2, abs=1e-6)
+
+
+def test_a_car_that_follows_what_it_is_paid_for_removes_the_waves():
+    env = ring_road.RingRoad()
+    pedals = np.linspace(-2, 2, 21, dtype="f")[:, None]
+
+    def step(traffic, key):
+        """Takes the pedal that pays most if it is held for a second."""
+
+        def held(pedal):
+            on = lambda now, _: env.step(now, pedal, key)[0:3:2]  # noqa: E731
+            return jax.lax.scan(on, traffic, length=10)[1].sum()
+
+        traffic = env.step(traffic, jnp.asarray(pedals)[jax.vmap(held)(pedals).argmax()], key)[0]
+        return traffic, traffic.gaps.min()
+
+    keys = jax.random.split(jax.random.key(0), 3001)
+    traffic, gaps = jax.lax.scan(step, env.reset(keys[0])[0], keys[1:])
+    assert gaps.min() > 0 and env.info(traffic)["is_success"]
 
 
 def test_human_drivers_alone_form_waves_and_a_reckless_car_collides():

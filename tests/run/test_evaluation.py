@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -76,6 +78,24 @@ def test_the_best_policy_is_kept_and_a_tie_goes_to_the_later():
     for step, policy in enumerate([[1], [5], [5.0], [4]], start=1):
         judge.check(policy, step, budget=1000)
     assert judge.state.best_at == 3
+
+
+@pytest.mark.parametrize(
+    ("costs", "safe", "episodes"),
+    [([5, 6], True, 10), ([9, 12], False, 10), ([6, 12], True, 40), ([7, 13], False, 80)],
+    ids=["clear", "over", "close", "too close"],
+)
+def test_a_cost_that_is_near_its_limit_is_played_on(costs, safe, episodes):
+    class Costly(Scripted):
+        def play(self, *given):
+            score = super().play(*given)
+            return replace(score, costs=score.returns)
+
+    evaluator = Costly()
+    judge = Judge(evaluator, None, JudgeRules(seed=0, limit=10, cost_limit=10))
+    judge.check(costs, 1, budget=1000)
+    assert judge.has_met_limit is safe
+    assert len(evaluator.seeds) == len(set(evaluator.seeds)) == episodes
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ class Judge:
         return float(np.mean(returns))
 
     def _is_in_doubt(self, returns: list[float], costs: list[float], tasks: list[str]) -> bool:
-        """Whether a policy would be the best, if more episodes showed that it keeps to the limit."""
+        """Whether a policy would be the best, if more episodes showed it to be safe."""
         limit = self.rules.cost_limit
         if limit is None or not 0 < len(costs) < (self.rules.episodes or MOST_FOR_A_COST):
             return False
