@@ -12,7 +12,8 @@ from gumption.algorithms import ALGORITHMS
 from gumption.algorithms.tabular.base import Policy
 from gumption.algorithms.tabular.off_policy_monte_carlo import importance
 from gumption.algorithms.tabular.table import Means, States
-from gumption.api.planning import Request, plan
+from gumption.api.planning import plan
+from gumption.api.request import Request
 from gumption.core.records import Action, Clock, Obs, Transition
 from gumption.core.spaces import Space
 from gumption.core.spec import Spec

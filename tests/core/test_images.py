@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gumption
-from gumption.api.planning import Request, plan
+from gumption.api.planning import plan
+from gumption.api.request import Request
 from gumption.core.images import LONGEST_SIDE, Lens
 from gumption.core.spaces import Space
 from gumption.envs.recipes import find_recipe

@@ -12,7 +12,8 @@ from gymnasium.vector import VectorWrapper
 
 import gumption
 from examples import onnx_policy
-from gumption.api.planning import Request, plan
+from gumption.api.planning import plan
+from gumption.api.request import Request
 from gumption.core.records import Action
 from gumption.envs.recipes import find_recipe
 from gumption.envs.simulator import Simulator

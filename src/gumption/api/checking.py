@@ -9,7 +9,8 @@ import jax
 
 from gumption.api import options
 from gumption.api.defaults import choose_algorithm, steps_in
-from gumption.api.planning import Request, plan
+from gumption.api.planning import plan
+from gumption.api.request import Request
 from gumption.core.observations import empty_obs
 from gumption.core.signals import deferred_signals
 from gumption.envs.recipes import find_recipe

@@ -15,7 +15,7 @@ from gumption.api.algorithms import Algo, find_algorithm, read_choices
 from gumption.api.environments import new_recipe
 from gumption.api.jobs import Spread
 from gumption.api.lessons import place_of, read_log, source_of, teach
-from gumption.api.planning import Request, bare_record, environment_facts
+from gumption.api.request import Request, bare_record, environment_facts
 from gumption.api.results import Run, Seeds
 from gumption.api.seeding import begin_one_or_many
 from gumption.api.wiring import Means, OnReport

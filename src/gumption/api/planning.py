@@ -1,13 +1,8 @@
 """Settles all that defines a run, from what the user asked for and what the task is like."""
 
-import platform
-from dataclasses import asdict, dataclass, field, replace
-from importlib.metadata import version
+from dataclasses import dataclass, replace
 from typing import Any
 
-from gumption.algorithms import BUILT_IN
-from gumption.algorithms.language import METHODS
-from gumption.algorithms.model_based.base import Modeller
 from gumption.api.algorithms import (
     find_algorithm,
     lacking,
@@ -24,19 +19,16 @@ from gumption.api.defaults import (
     steps_in,
     suits_a_table,
 )
-from gumption.api.environments import mark_of, storable
 from gumption.api.hints import find_goals
+from gumption.api.request import Request, new_record
 from gumption.api.structure import (
     family_notes,
-    refuse_beside,
     require_goals,
-    require_tasks,
-    require_turns,
+    require_structure,
 )
 from gumption.core.errors import InputError
 from gumption.core.goals import goal_fields
 from gumption.core.protocols import Agent
-from gumption.core.references import code_mark
 from gumption.core.settings import read_settings
 from gumption.core.spec import Problem, Spec
 from gumption.envs.recipes import Recipe
@@ -51,33 +43,6 @@ from gumption.run.survey import FIRST_LOOK_STEPS, survey
 SHORTEST_WITH_IDLE_STEPS = 8
 LONG_WAIT_SECONDS = 1800
 ATARI_FRAMES = 4
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """The user's options, each in range. None stands for "not given"."""
-
-    algorithm: tuple[str, type[Agent]] | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
-    steps: int | None = None
-    time: float | None = None
-    stop_at: float | None = None
-    seed: int = 0
-    backend: str = "auto"
-    eval_episodes: int | None = None
-    checkpoint_every: float = 60
-    earlier: tuple[str, Record] | None = None
-    """The folder and record of the run whose policy is the start."""
-    demos: bool = False
-    expert: bool = False
-    learns_reward: bool = False
-    shaped: bool = False
-    cost_limit: float | None = None
-    reset_free: bool = False
-    side_by_side: bool = False
-    """Whether other runs will have copies of the environment at the same time."""
-    turns: int = 1
-    """How many runs must fit in the time, one after another."""
 
 
 @dataclass(frozen=True)
@@ -198,7 +163,7 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     usual: dict[str, Any] = {"frames": ATARI_FRAMES} if spec.atari and spec.has_images else {}
     agent = algorithm(**usual | algorithm.defaults(problem) | settings)
     _require_images(spec, settings)
-    _require_structure(request, simulator, name, agent)
+    require_structure(request, simulator, name, agent)
     if getattr(agent, "hindsight", False) and not problem.goals:
         raise InputError(f"{name} cannot use hindsight. Use dqn, sac, td3 or simba.")
     if hasattr(agent, "reflect") and (request.demos or request.learns_reward or agent.curiosity):
@@ -226,53 +191,6 @@ def plan(request: Request, simulator: Simulator) -> Plan:
     return Plan(record, agent, reasons, steps_played, expected)
 
 
-def new_record(
-    request: Request, simulator: Simulator, backend: str, name: str, agent: Agent
-) -> Record:
-    record = bare_record(request, simulator.recipe.name, simulator.spec, backend, name, agent)
-    return replace(record, **environment_facts(simulator.recipe))
-
-
-def environment_facts(recipe: Recipe) -> dict[str, Any]:
-    reference, arguments = storable(recipe)
-    return {
-        "env": recipe.name,
-        "env_reference": reference,
-        "env_args": arguments,
-        "max_episode_steps": recipe.max_episode_steps,
-        "env_mark": mark_of(recipe),
-    }
-
-
-def bare_record(
-    request: Request, task: str, spec: Spec, backend: str, name: str, agent: Agent
-) -> Record:
-    """Of a run that has no environment."""
-    is_own = type(agent) not in (BUILT_IN.get(name), METHODS.get(name))
-    return Record(
-        env=task,
-        env_reference=None,
-        env_args={},
-        max_episode_steps=None,
-        single_instance=False,
-        backend=backend,
-        algo=name,
-        own_algo=is_own,
-        settings=asdict(agent),
-        survey_due=0,
-        started_from=request.earlier[0] if request.earlier else None,
-        seed=request.seed,
-        steps=request.steps,
-        time=request.time,
-        stop_at=request.stop_at,
-        eval_episodes=request.eval_episodes,
-        checkpoint_every=request.checkpoint_every,
-        versions=_versions(),
-        spec=spec,
-        algo_mark=code_mark(type(agent)) if is_own else "",
-    )
-
-
 def _may_use_hindsight(request: Request, simulator: Simulator, reasons: list[str]) -> bool:
     given = {key: str(value).lower() for key, value in request.settings.items()}
     asked = given.get("hindsight") == "true"
@@ -294,34 +212,6 @@ def _may_use_hindsight(request: Request, simulator: Simulator, reasons: list[str
         raise InputError(f"Hindsight cannot be used, since {cause}. Leave hindsight out.")
     reasons.append(f"Hindsight is off, since {cause}.")
     return False
-
-
-def _require_structure(request: Request, simulator: Simulator, name: str, agent: Agent) -> None:
-    spec = simulator.spec
-    taught = {
-        "--demos": request.demos,
-        "--expert": request.expert,
-        "a learned reward": request.learns_reward,
-    }
-    rewarded = taught | {"--potential": request.shaped, "curiosity": agent.curiosity}
-    limited = {"--cost-limit": spec.costed, "--reset-free": request.reset_free}
-    if spec.trial:
-        require_tasks(name, simulator)
-    if agent.sets_goals:
-        require_goals(name, simulator)
-    if spec.trial or agent.sets_goals:
-        refuse_beside(name, rewarded | limited)
-    if spec.tasks:
-        refuse_beside("Training on several tasks", taught)
-    if spec.costed:
-        others = {"--stop-at": request.stop_at is not None, name: not agent.reads_history}
-        refuse_beside("--cost-limit", taught | others)
-    if request.reset_free:
-        refuse_beside(
-            "--reset-free",
-            rewarded | {"--cost-limit": spec.costed, name: isinstance(agent, Modeller)},
-        )
-        require_turns(simulator, agent)
 
 
 def _shows_its_state(request: Request, simulator: Simulator, steps: int) -> tuple[bool, int]:
@@ -401,8 +291,3 @@ def _single_instance(simulator: Simulator, settings: dict[str, Any]) -> str:
     if settings.setdefault("num_envs", lanes) != lanes:
         raise InputError(f"{cause}, so num_envs must be {lanes}. Leave it out.")
     return f"{cause}, so training and evaluation take turns on it."
-
-
-def _versions() -> dict[str, str]:
-    packages = ("gumption", "jax", "jaxlib", "equinox", "optax", "gymnasium", "numpy")
-    return {"python": platform.python_version()} | {name: version(name) for name in packages}

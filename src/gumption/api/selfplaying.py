@@ -9,7 +9,7 @@ from typing import Any
 from gumption.api import options
 from gumption.api.algorithms import Algo, find_algorithm, read_choices
 from gumption.api.jobs import Spread
-from gumption.api.planning import Request, bare_record
+from gumption.api.request import Request, bare_record
 from gumption.api.results import Run, Seeds
 from gumption.api.seeding import begin_one_or_many
 from gumption.api.wiring import Lesson, Means, OnReport

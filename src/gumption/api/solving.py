@@ -15,7 +15,7 @@ from gumption.api.algorithms import Algo
 from gumption.api.environments import new_recipe
 from gumption.api.evaluating import PolicyLike
 from gumption.api.modelling import known_model
-from gumption.api.planning import Request, new_record
+from gumption.api.request import Request, new_record
 from gumption.api.results import Solution
 from gumption.api.running import new_folder
 from gumption.api.tabulating import chances_of

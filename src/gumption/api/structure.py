@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gumption.algorithms.model_based.base import Modeller
 from gumption.api.hints import find_goals, own_method
+from gumption.api.request import Request
 from gumption.core.errors import InputError
 from gumption.core.goals import Goals, goal_fields
 from gumption.core.protocols import Agent
@@ -73,3 +75,31 @@ def family_notes(simulator: Simulator) -> list[str]:
             f"There are {len(recipe.parts)} tasks, and the policy is {told} which is which."
         )
     return notes
+
+
+def require_structure(request: Request, simulator: Simulator, name: str, agent: Agent) -> None:
+    spec = simulator.spec
+    taught = {
+        "--demos": request.demos,
+        "--expert": request.expert,
+        "a learned reward": request.learns_reward,
+    }
+    rewarded = taught | {"--potential": request.shaped, "curiosity": agent.curiosity}
+    limited = {"--cost-limit": spec.costed, "--reset-free": request.reset_free}
+    if spec.trial:
+        require_tasks(name, simulator)
+    if agent.sets_goals:
+        require_goals(name, simulator)
+    if spec.trial or agent.sets_goals:
+        refuse_beside(name, rewarded | limited)
+    if spec.tasks:
+        refuse_beside("Training on several tasks", taught)
+    if spec.costed:
+        others = {"--stop-at": request.stop_at is not None, name: not agent.reads_history}
+        refuse_beside("--cost-limit", taught | others)
+    if request.reset_free:
+        refuse_beside(
+            "--reset-free",
+            rewarded | {"--cost-limit": spec.costed, name: isinstance(agent, Modeller)},
+        )
+        require_turns(simulator, agent)

@@ -13,8 +13,9 @@ from gumption.api.feedback import Guidance
 from gumption.api.hints import find_function, require_potential
 from gumption.api.hosting import follow, lead, open_placement
 from gumption.api.jobs import Spread, job_bytes
-from gumption.api.planning import Request, framed, plan
+from gumption.api.planning import framed, plan
 from gumption.api.presets import find_preset
+from gumption.api.request import Request
 from gumption.api.results import Run, Seeds
 from gumption.api.running import begin
 from gumption.api.seeding import starting_weights, train_seeds

@@ -9,7 +9,8 @@ from gumption.api import options
 from gumption.api.algorithms import Algo, find_algorithm, read_choices, stored_agent
 from gumption.api.environments import new_recipe, stored_recipe
 from gumption.api.jobs import Spread, Task, job_bytes
-from gumption.api.planning import Plan, Request, framed, plan
+from gumption.api.planning import Plan, framed, plan
+from gumption.api.request import Request
 from gumption.api.results import Tuning
 from gumption.api.running import Wishes, new_folder
 from gumption.api.search_space import describe, search_space

@@ -43,3 +43,15 @@ def n_step_returns(
     reward = jnp.sum(jnp.where(position <= last, discounts * rewards, 0.0), axis=-1)
     discount = jnp.sum(jnp.where((position == last) & ~terminated, gamma * discounts, 0.0), -1)
     return reward, discount, last[..., 0]
+
+
+def sums_so_far(
+    earlier: Array, values: Array, first: Bool[Array, "time lane"], gamma: float = 1.0
+) -> tuple[Array, Array]:
+    """Each episode's running sum, with its past discounted: after the last step, and after each."""
+
+    def add(total: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        total = step[0] + gamma * jnp.where(step[1], 0.0, total)
+        return total, total
+
+    return jax.lax.scan(add, earlier, (values, first))

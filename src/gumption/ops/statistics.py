@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
+
+from gumption.ops.returns import sums_so_far
 
 # A value this many deviations out says "extreme" as well as any larger one could.
 CLIP = 10.0
@@ -83,12 +84,7 @@ class ReturnScale(NamedTuple):
     def add(
         self, rewards: Float[Array, "time lane"], first: Bool[Array, "time lane"], gamma: float
     ) -> "ReturnScale":
-        def discount(trace: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-            reward, is_first = step
-            trace = reward + gamma * jnp.where(is_first, 0.0, trace)
-            return trace, trace
-
-        traces, seen = jax.lax.scan(discount, self.traces, (rewards, first))
+        traces, seen = sums_so_far(self.traces, rewards, first, gamma)
         largest = jnp.maximum(self.largest, jnp.abs(seen).max())
         return ReturnScale(traces, self.moments.add(seen.ravel()), largest)
 

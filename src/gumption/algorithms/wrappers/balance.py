@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -12,6 +11,7 @@ from gumption.algorithms.wrappers.base import Forgetful
 from gumption.core.framing import TASK, place_of
 from gumption.core.records import Action, AnyArray, Clock, Metrics, Obs, Rollout, Transition, Tree
 from gumption.core.spec import Spec
+from gumption.ops.returns import sums_so_far
 
 
 class Sizes(NamedTuple):
@@ -76,10 +76,6 @@ class Balanced(Forgetful):
         return obs.features[place_of(TASK, self.spec.observation)]
 
     def _measured(self, state: Balancing, steps: Transition) -> Balancing:
-        def discount(trace: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-            trace = step[0] + gamma * jnp.where(step[1], 0, trace)
-            return trace, trace
-
         core = self.inner
         while hasattr(core, "inner"):
             core = core.inner
@@ -88,7 +84,7 @@ class Balanced(Forgetful):
             self._flags(steps.obs),
             state.sizes,
         )
-        traces, seen = jax.lax.scan(discount, state.traces, (steps.reward, steps.first))
+        traces, seen = sums_so_far(state.traces, steps.reward, steps.first, gamma)
         count += flags.sum((0, 1))
         mean_square += (flags * (seen[..., None] ** 2 - mean_square)).sum((0, 1)) / jnp.maximum(
             count, 1

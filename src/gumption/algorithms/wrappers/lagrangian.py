@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 from gumption.algorithms.wrappers.base import Enriching
 from gumption.algorithms.wrappers.rewarded import Rewarded
 from gumption.core.records import Clock, Metrics, Rollout, Transition
+from gumption.ops.returns import sums_so_far
 
 AIM = 0.9
 """The share of the limit that training steers for."""
@@ -62,12 +63,8 @@ class Constrained(Rewarded):
         return steps.reward - own.price * (_cost(steps) - refund)
 
     def observe(self, own: Ledger, steps: Transition, key: Array, clock: Clock) -> Ledger:
-        def add(sums: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-            sums = step[0] + jnp.where(step[1], 0, sums)
-            return sums, sums
-
         gains = jnp.stack([_cost(steps), jnp.abs(steps.reward), 0 * steps.reward + 1], axis=1)
-        open_episodes, sums = jax.lax.scan(add, own.open_episodes, (gains, steps.first))
+        open_episodes, sums = sums_so_far(own.open_episodes, gains, steps.first)
         elapsed, ended = jax.nn.relu(clock.progress - own.progress), steps.ended[:, None]
         episodes = own.episodes * jnp.exp(-elapsed / REMEMBERED_SHARE) + ended.sum()
         change = (ended * (sums - own.recent[:, None])).sum((0, 2)) / jnp.maximum(episodes, 1e-9)

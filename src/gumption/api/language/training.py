@@ -26,7 +26,7 @@ from gumption.api.language.sources import (
     training_bytes,
 )
 from gumption.api.language.wiring import Studies
-from gumption.api.planning import Request, bare_record
+from gumption.api.request import Request, bare_record
 from gumption.api.running import Ended, Wishes, begin, carry_on, new_folder
 from gumption.api.wiring import Lesson, Means, OnReport
 from gumption.core.errors import InputError

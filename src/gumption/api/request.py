@@ -1,0 +1,95 @@
+"""What the user asked for, and the record of a run that is made from it."""
+
+import platform
+from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
+from typing import Any
+
+from gumption.algorithms import BUILT_IN
+from gumption.algorithms.language import METHODS
+from gumption.api.environments import mark_of, storable
+from gumption.core.protocols import Agent
+from gumption.core.references import code_mark
+from gumption.core.spec import Spec
+from gumption.envs.recipes import Recipe
+from gumption.envs.simulator import Simulator
+from gumption.run.folder import Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The user's options, each in range. None stands for "not given"."""
+
+    algorithm: tuple[str, type[Agent]] | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    steps: int | None = None
+    time: float | None = None
+    stop_at: float | None = None
+    seed: int = 0
+    backend: str = "auto"
+    eval_episodes: int | None = None
+    checkpoint_every: float = 60
+    earlier: tuple[str, Record] | None = None
+    """The folder and record of the run whose policy is the start."""
+    demos: bool = False
+    expert: bool = False
+    learns_reward: bool = False
+    shaped: bool = False
+    cost_limit: float | None = None
+    reset_free: bool = False
+    side_by_side: bool = False
+    """Whether other runs will have copies of the environment at the same time."""
+    turns: int = 1
+    """How many runs must fit in the time, one after another."""
+
+
+def new_record(
+    request: Request, simulator: Simulator, backend: str, name: str, agent: Agent
+) -> Record:
+    record = bare_record(request, simulator.recipe.name, simulator.spec, backend, name, agent)
+    return replace(record, **environment_facts(simulator.recipe))
+
+
+def environment_facts(recipe: Recipe) -> dict[str, Any]:
+    reference, arguments = storable(recipe)
+    return {
+        "env": recipe.name,
+        "env_reference": reference,
+        "env_args": arguments,
+        "max_episode_steps": recipe.max_episode_steps,
+        "env_mark": mark_of(recipe),
+    }
+
+
+def bare_record(
+    request: Request, task: str, spec: Spec, backend: str, name: str, agent: Agent
+) -> Record:
+    """Of a run that has no environment."""
+    is_own = type(agent) not in (BUILT_IN.get(name), METHODS.get(name))
+    return Record(
+        env=task,
+        env_reference=None,
+        env_args={},
+        max_episode_steps=None,
+        single_instance=False,
+        backend=backend,
+        algo=name,
+        own_algo=is_own,
+        settings=asdict(agent),
+        survey_due=0,
+        started_from=request.earlier[0] if request.earlier else None,
+        seed=request.seed,
+        steps=request.steps,
+        time=request.time,
+        stop_at=request.stop_at,
+        eval_episodes=request.eval_episodes,
+        checkpoint_every=request.checkpoint_every,
+        versions=_versions(),
+        spec=spec,
+        algo_mark=code_mark(type(agent)) if is_own else "",
+    )
+
+
+def _versions() -> dict[str, str]:
+    packages = ("gumption", "jax", "jaxlib", "equinox", "optax", "gymnasium", "numpy")
+    return {"python": platform.python_version()} | {name: version(name) for name in packages}
