@@ -87,8 +87,3 @@ def test_a_task_with_small_rewards_counts_as_much_in_choosing_a_policy():
     ours, theirs = [990, 0.002], [1000, 0.001]
     assert earns_as_much(ours, theirs, ["large", "small"])
     assert not earns_as_much(ours, theirs, [])
-
-
-def test_an_earlier_policy_does_not_win_by_rounding():
-    assert earns_as_much([499.9999, 500], [500, 500.0001], [])
-    assert not earns_as_much([-500, -500], [-500, -499], [])

@@ -137,11 +137,9 @@ class Judge:
             while self._is_in_doubt(returns, costs, tasks):
                 if not (more := self._play(policy, seed + len(costs), count)).returns:
                     break
-                returns, costs, tasks = (
-                    returns + more.returns,
-                    costs + more.costs,
-                    tasks + more.tasks,
-                )
+                returns += more.returns
+                costs += more.costs
+                tasks += more.tasks
         state.checked_at = steps
         if not returns:
             return None

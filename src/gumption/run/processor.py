@@ -29,7 +29,8 @@ def is_small(record: "Record", agent: Agent) -> bool:
         return False
     if record.devices * record.hosts > 1 or agent.dear_updates:
         return False
-    return max([agent.num_envs, *getattr(agent, "hidden", ())]) < LARGE
+    sizes = jax.tree.leaves((agent.num_envs, getattr(agent, "hidden", ())))
+    return all(size < LARGE for size in sizes if isinstance(size, int))
 
 
 @contextlib.contextmanager

@@ -6,8 +6,6 @@ import numpy as np
 
 from gumption.run.evaluation import standard_error
 
-TIE = 1e-5
-"""A lead of this share of the returns is rounding, so that the later policy still wins."""
 CAUTION = 2.0
 """Standard errors by which a cost must clear its limit, since the luckiest of many is kept."""
 
@@ -26,8 +24,7 @@ def earns_as_much(returns: Sequence[float], rival: Sequence[float], tasks: Seque
     """Each task's returns count in proportion to their own size."""
     shared = min(len(returns), len(rival))
     if not tasks:
-        ours, theirs = sum(returns[:shared]), sum(rival[:shared])
-        return ours >= theirs - TIE * abs(theirs)
+        return sum(returns[:shared]) >= sum(rival[:shared])
     both, names = np.array([returns[:shared], rival[:shared]]), np.array(tasks[:shared])
     parts = (both[:, names == name] for name in sorted(set(names)))
     return sum((x[0] - x[1]).mean() / (np.abs(x).mean() or 1) for x in parts) >= 0

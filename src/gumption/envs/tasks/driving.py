@@ -120,9 +120,8 @@ class Driving(CompiledEnv):
             jnp.abs(car.offset) > HALF_WIDTH,
         )
         # No more than it drove, or it would pay to hug the inside edge of every bend.
-        gained = jnp.where(
-            off, 0, jnp.minimum(car.distance - state.car.distance, SECONDS * car.speed)
-        )
+        progress = jnp.minimum(car.distance - state.car.distance, SECONDS * car.speed)
+        gained = jnp.where(off, 0, progress)
         # Finishing is no true end, or the last metres would look worth less than any others.
         return drive, self._observe(drive), gained, off, car.distance >= self.length
 
