@@ -12,7 +12,7 @@ from gumption.core.spec import Spec
 FEW_STEPS = 30_000
 """Up to here, replay learns more from a budget than PPO does, and takes a few minutes at most."""
 PLENTY_OF_STEPS = 1_000_000
-"""Up to here, SAC with few updates learns to work many motors better than PPO does."""
+"""Up to here, SAC with few updates tends to work many motors better than PPO does."""
 SLOW_STEP_SECONDS = 1e-3
 """Against the clock, replay wins only if a step costs about as much as one of its updates."""
 SECONDS_PER_PPO_STEP = {"vectors": 15e-6, "grids": 50e-6, "pictures": 2e-3}
@@ -44,7 +44,7 @@ def choose_algorithm(
         usual.insert(0, ("pqn", "it learns soonest from images"))
     motors = steps and steps <= PLENTY_OF_STEPS and is_long_with_many_motors(spec, steps)
     if motors and not (compiled or ALGORITHMS["sac"].refusal(spec)):
-        usual.insert(0, ("sac", "with many motors it learns more from a budget of steps"))
+        usual.insert(0, ("sac", "with many motors it tends to learn more from a budget of steps"))
     frugal = [
         (name, "the budget has few steps, and it learns most from each")
         for name in ("dqn", "simba")
