@@ -89,7 +89,7 @@ def test_a_cost_that_is_near_its_limit_is_played_on(costs, safe, episodes):
     class Costly(Scripted):
         def play(self, *given):
             score = super().play(*given)
-            return replace(score, costs=score.returns)
+            return replace(score, costs=list(score.returns))
 
     evaluator = Costly()
     judge = Judge(evaluator, None, JudgeRules(seed=0, limit=10, cost_limit=10))
