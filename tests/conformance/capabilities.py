@@ -45,6 +45,7 @@ ONLINE = {
     "sac": Row(f"{ACTOR_CRITIC} temperature"),
     "td3": Row(ACTOR_CRITIC),
     "simba": Row(f"{ACTOR_CRITIC} temperature"),
+    "xqc": Row(f"{ACTOR_CRITIC} temperature"),
     "pets": Row(f"{MODEL} {ANY_ACTIONS} {REPLAY} encoder", "models"),
     "mbpo": Row(f"{MODEL} {REPLAY} encoder temperature value export", "models"),
     "pilco": Row(f"{MODEL} export", "models"),

@@ -3,6 +3,7 @@
 from gumption.algorithms.actor_critic.sac import SAC
 from gumption.algorithms.actor_critic.simba import SimBa
 from gumption.algorithms.actor_critic.td3 import TD3
+from gumption.algorithms.actor_critic.xqc import XQC
 from gumption.algorithms.bandits.epsilon_greedy import EpsilonGreedy
 from gumption.algorithms.bandits.thompson import LinearThompson, Thompson
 from gumption.algorithms.bandits.ucb import UCB, LinUCB
@@ -53,6 +54,7 @@ ALGORITHMS: dict[str, type[Agent]] = {
     "sac": SAC,
     "td3": TD3,
     "simba": SimBa,
+    "xqc": XQC,
     "pets": PETS,
     "mbpo": MBPO,
     "pilco": PILCO,

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 
@@ -61,3 +62,20 @@ def running_returns(
         return total, total
 
     return jax.lax.scan(add, earlier, (values, first))
+
+
+def categorical_projection(
+    values: Float[Array, "batch n"], probabilities: Float[Array, "batch n"], atoms: np.ndarray
+) -> Float[Array, "batch atom"]:
+    """A distribution of returns, moved onto evenly spaced atoms (Bellemare et al., 2017).
+
+    Each value's probability is split between the two nearest atoms, which preserves the mean.
+    A value beyond the last atom goes to that atom.
+    """
+    position = (jnp.clip(values, atoms[0], atoms[-1]) - atoms[0]) / (atoms[1] - atoms[0])
+    below = jnp.minimum(position.astype(jnp.int32), len(atoms) - 2)
+    upper_share, rows = position - below, jnp.arange(len(values))[:, None]
+    lower = (
+        jnp.zeros((len(values), len(atoms))).at[rows, below].add(probabilities * (1 - upper_share))
+    )
+    return lower.at[rows, below + 1].add(probabilities * upper_share)

@@ -63,7 +63,9 @@ def is_long_and_high_dimensional(spec: Spec, steps: int) -> bool:
     return steps >= 100_000 and spec.actions.continuous >= 3 and not spec.has_images
 
 
-class Learner(NamedTuple):
+class SACLearner(NamedTuple):
+    """The networks and the temperature of SAC, with their optimisers."""
+
     extractor: Trainable[FeatureExtractor]
     actor: Trainable[Net]
     critics: Trainable[Critics]
@@ -113,7 +115,7 @@ class SAC(ReplayAgent):
         suits = is_long_and_high_dimensional(problem.spec, problem.steps) and not problem.goals
         return chosen | (HIGH_DIMENSIONAL_DEFAULTS if suits else {})
 
-    def init_learner(self, spec: Spec, key: Array, new_net: Callable[..., Net] = MLP) -> Learner:
+    def init_learner(self, spec: Spec, key: Array, new_net: Callable[..., Net] = MLP) -> SACLearner:
         actor_key, *critic_keys = jax.random.split(key, 3)
         extractor = self.new_extractor(spec, key, beside_actions=True)
         width, dimensions = extractor.width, spec.actions.continuous
@@ -122,7 +124,7 @@ class SAC(ReplayAgent):
         first, second = (new_net(sizes, key, output_gain=0.1) for key in critic_keys)
         critics, log_alpha = (first, second), trainable(jnp.zeros(()))
         online = trainable(extractor), trainable(actor), trainable(critics)
-        return Learner(*online, critics, log_alpha)
+        return SACLearner(*online, critics, log_alpha)
 
     def policy(self, state: ReplayState) -> ActorCriticPolicy:
         return ActorCriticPolicy.of(state)
@@ -134,6 +136,10 @@ class SAC(ReplayAgent):
         """The deterministic action or, given a key, a sampled one."""
         distribution = gaussian(actor, features)
         return jnp.tanh(distribution.mean if key is None else distribution.sample(key))
+
+    def draw(self, actor: Net, features: Array, key: Array) -> tuple[Array, Array]:
+        """A reparameterised sample of the action, and its log-probability."""
+        return gaussian(actor, features).squashed_sample(key)
 
     def act(
         self, policy: Tree, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
@@ -150,7 +156,7 @@ class SAC(ReplayAgent):
         self, actor: Net, critics: Critics, features: Array, key: Array, alpha: ArrayLike
     ) -> tuple[Array, Array]:
         """Q(s, a) - α log π(a | s) for a sampled action, and the entropy estimate -log π."""
-        action, log_prob = gaussian(actor, features).squashed_sample(key)
+        action, log_prob = self.draw(actor, features, key)
         return combined_q(critics, features, action, self.pessimism) - alpha * log_prob, -log_prob
 
     def actor_loss(
@@ -159,11 +165,23 @@ class SAC(ReplayAgent):
         value, entropy = self.soft_value(actor, critics, features, key, alpha)
         return -value.mean(), entropy.mean()
 
+    def alpha(self, learner: SACLearner) -> Array:
+        return self.temperature * jnp.exp(learner.log_alpha.net)
+
+    def tuned(
+        self, log_alpha: Trainable[Array], entropy: Array, dimensions: int, clock: Clock
+    ) -> Trainable[Array]:
+        """α falls while the entropy is above its target, and rises while it is below."""
+        decay = self.anneal * (self.target_entropy - self.final_entropy) * clock.progress**2
+        surplus = entropy - (self.target_entropy - decay) * dimensions
+        log_alpha = log_alpha.descend(surplus, self.learning_rate)
+        return log_alpha._replace(net=jnp.clip(log_alpha.net, -15, 15))
+
     def update(
-        self, learner: Learner, scales: Scales, batch: Batch, key: Array, clock: Clock
-    ) -> tuple[Learner, Metrics]:
+        self, learner: SACLearner, scales: Scales, batch: Batch, key: Array, clock: Clock
+    ) -> tuple[SACLearner, Metrics]:
         target_key, actor_key = jax.random.split(key)
-        actor, alpha = learner.actor, self.temperature * jnp.exp(learner.log_alpha.net)
+        actor, alpha = learner.actor, self.alpha(learner)
 
         next_features = learner.extractor.net(scales.obs_normalizer, batch.next_obs)
         next_v, _ = self.soft_value(actor.net, learner.targets, next_features, target_key, alpha)
@@ -175,12 +193,7 @@ class SAC(ReplayAgent):
         )
         actor = actor.descend(gradients, self.rate(clock))
 
-        # α falls while the entropy is above its target, and rises while it is below.
-        decay = self.anneal * (self.target_entropy - self.final_entropy) * clock.progress**2
-        surplus = entropy - (self.target_entropy - decay) * batch.action.values.shape[-1]
-        log_alpha = learner.log_alpha.descend(surplus, self.learning_rate)
-        log_alpha = log_alpha._replace(net=jnp.clip(log_alpha.net, -15, 15))
-
+        log_alpha = self.tuned(learner.log_alpha, entropy, batch.action.values.shape[-1], clock)
         targets = polyak_update(learner.targets, new.critics.net, self.target_rate)
         learner = new._replace(actor=actor, targets=targets, log_alpha=log_alpha)
         return learner, metrics | {"entropy": entropy, "temperature": alpha}

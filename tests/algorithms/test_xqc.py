@@ -1,0 +1,81 @@
+"""XQC's networks, its distributional target and its defaults."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gumption.algorithms.actor_critic.xqc import SUPPORT, XQC
+from gumption.algorithms.scales import ValueNormalizer
+from gumption.core.spaces.space import Space
+from gumption.core.spec import Problem, Spec
+from gumption.nets.normalized import BatchNormMLP, NormalizedMLP
+from gumption.nets.obs_normalizer import ObsNormalizer
+from gumption.ops.returns import categorical_projection
+from gumption.ops.statistics import Moments
+
+ATOMS, KEY = np.float32([-1, 0, 1, 2]), jax.random.key(0)
+SPEC = Spec(*(Space.of(name, spaces.Box(-1, 1, (3,))) for name in ("observation", "action")))
+INPUTS = 2 + 3 * jax.random.normal(KEY, (32, 3))
+
+
+def test_a_return_is_split_between_the_nearest_atoms():
+    found = categorical_projection(jnp.array([[0.25, 2, -7]]), jnp.array([[0.4, 0.5, 0.1]]), ATOMS)
+    np.testing.assert_allclose(found, [[0.1, 0.3, 0.1, 0.5]], atol=1e-6)
+
+
+@given(st.lists(st.floats(-1, 2, width=32), min_size=3, max_size=3))
+def test_the_projection_preserves_probability_and_the_mean(values):
+    chances = np.float32([0.2, 0.3, 0.5])
+    (found,) = categorical_projection(jnp.array([values]), chances[None], ATOMS)
+    assert (found.sum(), found @ ATOMS) == pytest.approx((1, chances @ values), abs=1e-5)
+
+
+def test_batch_normalisation_keeps_the_statistics_that_it_measured():
+    outputs, measured = BatchNormMLP([3, 8, 8, 2], KEY).measure(INPUTS)
+    np.testing.assert_allclose(measured(INPUTS[:1]), outputs[:1], atol=1e-5)
+    first = measured.normalized(0, measured.linear(0, INPUTS))
+    np.testing.assert_allclose([first.mean(0), first.std(0)], [[0] * 8, [1] * 8], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [NormalizedMLP, BatchNormMLP])
+def test_projecting_the_weights_preserves_the_function(kind):
+    def outputs(net):
+        return net.measure(INPUTS)[0] if kind is BatchNormMLP else net(INPUTS)
+
+    grown = jax.tree.map(lambda leaf: 3 * leaf, kind([3, 8, 8, 2], KEY))
+    projected = grown.projected()
+    np.testing.assert_allclose(outputs(projected), outputs(grown), atol=2e-3)
+    assert [(x**2).sum() for x in projected.weights[:2]] == pytest.approx([8, 8], rel=1e-5)
+
+
+def test_the_actor_sees_the_length_of_its_input():
+    net = NormalizedMLP([3, 8, 2], KEY)
+    assert np.abs(net(INPUTS / 10) - net(INPUTS)).max() > 0.1
+
+
+def test_pessimism_moves_the_mix_of_two_critics_towards_the_lower():
+    logits = [jnp.log(jnp.array([[0.1, 0.9]])), jnp.log(jnp.array([[0.5, 0.5]]))]
+    for order in (logits, logits[::-1]):
+        upper = [XQC(atoms=2, pessimism=x).returns(order)[0, 1] for x in (0, 0.5, 1)]
+        assert upper == pytest.approx([0.7, 0.6, 0.5])
+
+
+def test_the_atoms_reach_the_value_of_episodes_that_are_only_cut_short():
+    """A reward of 2 is worth 200, though no episode has lasted long enough to earn over 5."""
+    normalizer = ValueNormalizer.empty(ObsNormalizer.of(SPEC.observation), 1)
+    early = Moments(jnp.ones(()), jnp.array([2, 0.99]), jnp.ones(2))
+    scales = XQC().scales(normalizer._replace(early=early))
+    assert scales.value(SUPPORT) == pytest.approx(400, rel=1e-3)
+
+
+def test_updates_follow_the_cost_of_a_step_or_else_the_budget():
+    def every(steps, seconds=None):
+        problem = Problem(SPEC, steps, False, timed=bool(seconds), step_seconds=seconds or 0)
+        return XQC.defaults(problem)["train_every"]
+
+    assert [every(10**5, x) for x in (1e-5, 2.5e-4, 0.03)] == [8, 4, 1]
+    assert [every(x) for x in (1000, 10**5, 10**6)] == [1, 1, 8]
