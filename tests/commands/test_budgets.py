@@ -32,7 +32,7 @@ def spec(actions):
         (tasks.TWO_CHOICES, 5000, [], "dqn"),
         (tasks.TWO_CHOICES, 10**6, ["replay_size"], "dqn"),
         (spaces.MultiBinary(3), 5000, [], "ppo"),
-        (MOTORS, 500_000, [], "sac"),
+        (MOTORS, 500_000, [], "xqc"),
         (MOTORS, 500_000, ["epochs"], "ppo"),
         (MOTORS, 2_000_000, [], "ppo"),
         (MOTORS, None, [], "ppo"),

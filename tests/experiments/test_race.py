@@ -16,7 +16,7 @@ from gumption.experiments.choice.challengers import Challenger
 from gumption.experiments.race import runner
 from gumption.experiments.race.stint import StintJob
 from gumption.training.store.folder import INCOMING, RunFolder
-from tests import helpers
+from tests import helpers, tasks
 
 STEPS, WAIT = 40_000, 60
 OPTIONS = {"algo": None, "steps": STEPS, "eval_episodes": None, "history": 0, "clip": 0.3}
@@ -119,6 +119,17 @@ def test_seeds_race_as_single_runs_do_and_are_one_method_in_a_report(raced):
     assert [each["returns"] for each in environment["methods"]] == [seeds.returns]
 
 
+def test_a_refinement_starts_from_the_leaders_policy(monkeypatch):
+    changes = {"hidden": (80, 80), "recurrent": True}
+    idle = Challenger("ppo", "it is idle", changes, {"learning_rate": 1e-9}, refines=True)
+    monkeypatch.setattr(challengers, "_portfolio", lambda *_: [idle])
+    cue = tasks.FollowTheCue().on("python")
+    run = helpers.train(cue, **OPTIONS | {"steps": 10_000}, workers=0)
+    first, second = run.config.race.entrants
+    assert second.head_start >= 2 and second.scores[0] == first.scores[-1] > run.random_score.mean
+    assert "steps from the leader's policy" in str(run)
+
+
 def test_a_takeover_that_was_killed_half_way_still_loads_and_is_finished_later(raced):
     run, _ = raced
     shutil.copytree(run.path, "run")
@@ -155,3 +166,25 @@ def test_with_a_time_budget_a_challenger_trains_beside_the_leader(monkeypatch):
     run = helpers.train(Harvest, **options, on_report=stop_after_a_round)
     assert run.stopped and [each["settings"]["gamma"] for each in run.candidates] == [0.99, 0.9999]
     assert not list(Path("run").glob("challenger-*"))
+
+
+@pytest.mark.long
+def test_another_algorithm_that_loses_the_lead_trains_on_and_can_regain_it(monkeypatch):
+    monkeypatch.setattr(runner, "core_count", lambda: 2)
+    monkeypatch.setattr(challengers, "TIME_ROUNDS", 100)
+    monkeypatch.setattr(challengers, "_portfolio", lambda *_: [Challenger("a2c", "it is plain")])
+    monkeypatch.setattr(runner.Racer, "_challenge", lambda _, race, standing: (race, True))
+    seen = []
+
+    def stop_once_it_is_back(report):
+        race = RunFolder("run").read_config().race
+        seen.append(race.leader)
+        return gumption.STOP if 1 in seen and race.leader == 0 else None
+
+    options = OPTIONS | {"steps": None, "time": 1000, "out": "run"}
+    del options["clip"]
+    run = helpers.train(Harvest, **options, on_report=stop_once_it_is_back)
+    first = run.config.race.entrants[0]
+    assert run.config.algo == "ppo" and len(first.scores) == 2 and not first.out
+    steps = [row["steps"] for row in helpers.rows(run)]
+    assert steps == sorted(steps) and sum(x["steps"] for x in run.candidates) == run.steps

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gumption.experiments.choice.challengers import LONG_EPISODES, NO_REWARD
+from gumption.experiments.choice.challengers import LATE_PAY, LONG_EPISODES, NO_REWARD, leading
 from gumption.experiments.race import schedule
 from gumption.experiments.race.schedule import Round, next_round
 from gumption.training.evaluate.evaluator import Score
@@ -106,6 +106,38 @@ def test_untried_variants_inherit_what_the_new_leader_won_with():
     assert (after.leader, after.entrants[0].out) == (1, "lost the lead")
 
 
+def test_a_refinement_is_compared_with_the_leader_at_the_age_of_its_policy():
+    record = race([50, 80, 100], [], [], uses_spare_cores=True)
+    record = record.with_entrant(0, settings={"history": 4})
+    record = record.with_entrant(1, refines=True, survey_due=1000).with_entrant(2, survey_due=1000)
+    started = schedule.with_head_starts(record, [1, 2])
+    facts = [(x.head_start, x.settings, x.survey_due) for x in started.entrants[1:]]
+    assert facts == [(3, {"history": 4}, 0), (0, {}, 1000)]
+    for last, chosen in ((95, 2), (105, 1)):
+        after = started.with_entrant(1, scores=[last], training_returns=[last], steps=1)
+        assert next_round(after, set(), 5, 1).challengers == [chosen]
+    other = schedule.with_head_starts(record.with_entrant(0, algo="xqc"), [1])
+    assert other.entrants[1].head_start == 0
+
+
+def test_another_algorithm_trains_on_while_it_is_close_behind():
+    for scores, algo, chosen in (([90], "xqc", 1), ([80], "xqc", 2), ([90], "ppo", 2)):
+        record = race([100], scores, [], uses_spare_cores=True).with_entrant(1, algo=algo)
+        assert next_round(record, set(), 5, 1).challengers == [chosen]
+    after = schedule.with_new_leader(race([100], [110]), 1, stays=True)
+    assert next_round(after, set(), 5, 1) == Round(True, [0])
+
+
+def test_a_longer_horizon_that_wins_brings_policy_search_forward():
+    record = race([1], [2], [], []).with_entrant(3, hint=LATE_PAY)
+    record = record.with_entrant(0, settings={"gamma": 0.99})
+    record = record.with_entrant(1, settings={"gamma": 0.999})
+    assert schedule.signs_of(record) == {leading("ppo")}
+    record = schedule.with_new_leader(record, 1)
+    assert next_round(record, schedule.signs_of(record), 5, 1).challengers == [3]
+    assert next_round(record, set(), 5, 1).challengers == [2]
+
+
 def test_only_the_highest_reward_at_every_step_is_perfect():
     assert schedule.is_perfect(score(500, 500), [{"highest_reward": 1}], 500)
     assert not schedule.is_perfect(score(500, 499), [{"highest_reward": 1}], 500)
@@ -120,12 +152,12 @@ def titles(env=None, **options):
 def test_challengers_are_unlike_and_suit_the_task():
     found = titles(steps=1e6)
     assert found[0] == "ppo" and len(set(found)) == len(found)
-    assert {"ppo with gamma=0.999", "sac", "ppo with recurrent=true", "es"} <= set(found)
+    assert {"ppo with gamma=0.999", "xqc", "ppo with recurrent=true", "es"} <= set(found)
     assert found.index("ppo with initial_std=0.3") > found.index("ppo with recurrent=true")
-    first = ["ppo", "ppo with curiosity=0.05", "ppo with initial_std=0.3", "ppo with gamma=0.9999"]
+    first = ["ppo", "ppo with curiosity=0.05", "xqc", "ppo with initial_std=0.3"]
     assert titles("Hopper-v5", steps=2e6)[:4] == first
     short = titles(tasks.FollowTheCue().on("python"), steps=1e6, limit=3)
-    assert "dqn" in short and "sac" not in short and not any("0.99" in each for each in short)
+    assert "dqn" in short and "xqc" not in short and not any("0.99" in each for each in short)
 
 
 def test_a_given_algorithm_or_setting_is_obeyed():

@@ -17,9 +17,15 @@ class Entrant:
     changes: dict[str, Any] = field(default_factory=dict)
     """The settings that tell it apart from the other entrants."""
     sign: str = ""
-    """What the leader's log must show for this entrant to be worth a try, if anything."""
+    """What the race must have shown for this entrant to be worth a try, if anything."""
+    hint: str = ""
+    """A sign that puts it first among those that wait."""
+    refines: bool = False
+    """Whether it starts from the policy of a leader that has its algorithm, and not afresh."""
     survey_due: int = 0
 
+    head_start: int = 0
+    """The rounds that the policy which it started from had trained."""
     steps: int = 0
     """Its steps of training."""
     collected: int = 0
@@ -30,7 +36,12 @@ class Entrant:
     training_returns: list[float] = field(default_factory=list)
     """The mean return of its training episodes in each of those rounds."""
     out: str = ""
-    """Why it trains no further, if it has failed or has lost the lead."""
+    """Why it trains no further, such as a failure."""
+
+    @property
+    def age(self) -> int:
+        """The rounds that its policy has trained."""
+        return self.head_start + len(self.scores)
 
     @property
     def title(self) -> str:
@@ -47,6 +58,8 @@ class Race:
     round_steps: int | None = None
     round_seconds: float | None = None
     """A round ends with the first of these two."""
+    score_steps: int = 0
+    """About how many steps a score takes. It is shared, so that all play the same episodes."""
     uses_spare_cores: bool = False
     """Whether challengers train beside the leader, and not only when it has stalled."""
     first_return: float | None = None

@@ -32,6 +32,7 @@ from gumption.nets.extractor import (
     ObsSequence,
     encoder_setting,
 )
+from gumption.nets.grafting import grafted
 from gumption.nets.heads import REACH, Actor, bound_penalty, rescale_critic, within_bounds
 from gumption.nets.mlp import MLP
 from gumption.nets.obs_normalizer import ObsNormalizer
@@ -154,7 +155,8 @@ class PolicyGradientAgent(Agent):
         return Policy(obs_normalizer, extractor.net, actor.net, critic.net, returns)
 
     def adopt(self, state: PolicyGradientState, policy: Policy) -> PolicyGradientState:
-        return PolicyGradientState.of(policy)
+        """The policy may have narrower layers than this agent's, and no GRU."""
+        return PolicyGradientState.of(grafted(self.policy(state), policy))
 
     def initial_carry(self, spec: Spec, num_envs: int) -> Memory | None:
         return Memory.blank(spec, self.memory_size, num_envs) if self.recurrent else None

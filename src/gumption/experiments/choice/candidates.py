@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gumption.algorithms.actor_critic.sac import is_long_and_high_dimensional
 from gumption.algorithms.lookup import lacking
 from gumption.algorithms.registry import OFFERED
 from gumption.algorithms.tabular.table import count_states
@@ -15,10 +14,14 @@ from gumption.training.options import TrainOptions
 FEW_STEPS = 30_000
 """Up to this budget, off-policy methods learn more than PPO does, within a few minutes."""
 PLENTY_OF_STEPS = 1_000_000
-"""Up to this budget, SAC with few updates tends to beat PPO on many action dimensions."""
+"""Up to this budget, XQC tends to beat PPO on many action dimensions."""
 SLOW_STEP_SECONDS = 1e-3
 """With a time budget, replay wins only if a step costs about as much as one of its updates."""
+COSTLY_STEP_SECONDS = 1e-4
+"""From this cost on, XQC tends to be ahead of PPO at equal time."""
 SECONDS_PER_PPO_STEP = {"vectors": 15e-6, "grids": 50e-6, "large images": 2e-3}
+MANY_MOTORS = 3
+"""The cost of action noise adds up over dimensions, and from this many it may swamp the reward."""
 MOST_PAIRS, TRIES_PER_PAIR = 10_000, 50
 TABLE = Candidate("q-learning", "the task is small enough for a table of all its states")
 
@@ -54,7 +57,7 @@ def candidates(
     spec, steps_bind = probed.spec, options.time is None or probed.step_seconds > SLOW_STEP_SECONDS
     ranked = _preferred(spec, options, features)
     ranked += [TABLE] * (probed.shows_state and may_choose_a_table(probed, options, features))
-    ranked += _usual(probed, probed.expected_steps(options) if steps_bind else None)
+    ranked += _usual(probed, probed.expected_steps(options) if steps_bind else None, options)
     fitting = [each for each in ranked if fits(each, spec, options, features)] or ranked[:1]
     if not (missing := lacking(OFFERED[fitting[0].algo], options.settings)):
         return [each for each in fitting if not lacking(OFFERED[each.algo], options.settings)]
@@ -93,14 +96,16 @@ def _preferred(spec: Spec, options: TrainOptions, features: Sequence[Feature]) -
     return [each for each in found if not OFFERED[each.algo].refusal(spec)]
 
 
-def _usual(probed: Probed, steps: int | None) -> list[Candidate]:
+def _usual(probed: Probed, steps: int | None, options: TrainOptions) -> list[Candidate]:
     usual = [Candidate("ppo", "it takes any spaces and makes the most of quick steps")]
+    is_moderate = steps and steps <= PLENTY_OF_STEPS and probed.backend != "compiled"
     if probed.spec.has_images:
         usual.insert(0, Candidate("pqn", "it learns soonest from images"))
-    is_moderate = steps and steps <= PLENTY_OF_STEPS and probed.backend != "compiled"
-    if steps and is_moderate and is_long_and_high_dimensional(probed.spec, steps):
+    elif options.time and probed.step_seconds >= COSTLY_STEP_SECONDS:
+        usual.insert(0, Candidate("xqc", "steps are costly, and it learns from each many times"))
+    elif is_moderate and probed.spec.actions.continuous >= MANY_MOTORS:
         reason = "with many action dimensions it tends to learn more from a budget of steps"
-        usual.insert(0, Candidate("sac", reason))
+        usual.insert(0, Candidate("xqc", reason))
     reason = "the budget has few steps, and it learns most from each"
     efficient = [Candidate("dqn", reason), Candidate("simba", reason)]
     ranked = efficient + usual if steps is not None and steps <= FEW_STEPS else usual + efficient

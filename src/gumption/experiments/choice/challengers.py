@@ -8,13 +8,20 @@ from gumption.algorithms.lookup import lacking
 from gumption.algorithms.registry import OFFERED
 from gumption.core.capabilities import Capability
 from gumption.core.spec import Spec
-from gumption.experiments.choice.candidates import TABLE, Probed, fits, is_preferred
+from gumption.experiments.choice.candidates import (
+    COSTLY_STEP_SECONDS,
+    MANY_MOTORS,
+    TABLE,
+    Probed,
+    fits,
+    is_preferred,
+)
 from gumption.training.evaluate.final.advice import discount_for
 from gumption.training.evaluate.selector import SHORTEST_HORIZON
 from gumption.training.feature import Candidate, Choice, Feature, turned_on
 
-LONG_EPISODES, NO_REWARD = "long episodes", "no reward"
-"""Signs in the leader's log."""
+LONG_EPISODES, NO_REWARD, LATE_PAY = "long episodes", "no reward", "late pay"
+"""Signs in the leader's log, and in the results of the race."""
 USUAL_HORIZON = 100
 """The steps that the default discount looks ahead."""
 FEWEST_STEPS, FEWEST_SECONDS = 100_000, 40
@@ -22,8 +29,7 @@ FEWEST_STEPS, FEWEST_SECONDS = 100_000, 40
 STEP_ROUNDS, TIME_ROUNDS, SHORTEST_ROUND_SECONDS = 10, 7, 10
 MOST_UPDATES = 100_000
 """Under a budget of steps, an off-policy challenger would make at most this many updates."""
-MANY_MOTORS = 3
-"""The cost of action noise adds up over dimensions, and from this many it may swamp the reward."""
+REPLAYS = "it learns from each step many times"
 WIDE_TASK = 64
 """From this many observed numbers or action outputs, a wider network is tried."""
 
@@ -36,6 +42,14 @@ class Challenger(NamedTuple):
     sizes: Mapping[str, Any] = {}
     """Further settings, which only fit it to the budget."""
     sign: str = ""
+    refines: bool = False
+    hint: str = ""
+    """`Entrant` describes these three."""
+
+
+def leading(algo: str) -> str:
+    """The sign that this algorithm leads the race."""
+    return f"{algo} leads"
 
 
 def round_length(choice: Choice) -> tuple[int | None, float | None]:
@@ -81,6 +95,9 @@ def _portfolio(probed: Probed, choice: Choice) -> Iterator[Challenger]:
     yield Challenger("ppo", "it makes the most of quick steps")
     if spec.has_images:
         return
+    yield Challenger("xqc", REPLAYS)
+    if not (is_quick := probed.step_seconds < COSTLY_STEP_SECONDS or choice.config.steps):
+        yield _dqn(probed, choice)
     gentle = Challenger("ppo", "it explores with less noise", {"initial_std": 0.3})
     if spec.actions.continuous >= MANY_MOTORS:
         yield gentle
@@ -89,28 +106,31 @@ def _portfolio(probed: Probed, choice: Choice) -> Iterator[Challenger]:
         yield Challenger(
             "ppo", "it looks further ahead", gamma, sign="" if limit else LONG_EPISODES
         )
-    yield from _off_policy(probed, choice)
-    yield Challenger("ppo", "it remembers the episode so far", {"recurrent": True})
-    if 0 < spec.actions.continuous < MANY_MOTORS:
-        yield gentle
+    yield _refinement("it trusts its critic more than noisy rewards", lam=0.6)
+    yield _refinement("it remembers the episode so far", recurrent=True)._replace(sign="")
+    if is_quick:
+        yield _dqn(probed, choice)
     if probed.shows_state:
         yield Challenger(TABLE.algo, "it keeps a value for each state")
+    yield _refinement("it leaves out the noise of distant rewards", gamma=0.8)
     if _width(spec) >= WIDE_TASK:
-        yield Challenger("ppo", "it has a wider network", {"hidden": (256, 256)})
-    yield Challenger("es", "it compares whole episodes, however late they pay")
-    yield Challenger("ppo", "it leaves out the noise of distant rewards", {"gamma": 0.9})
+        yield _refinement("it has a wider network", hidden=(256, 256))
+    if 0 < spec.actions.continuous < MANY_MOTORS:
+        yield gentle
+    yield Challenger("es", "it compares whole episodes, however late they pay", hint=LATE_PAY)
 
 
-def _off_policy(probed: Probed, choice: Choice) -> Iterator[Challenger]:
+def _refinement(reason: str, **changes: Any) -> Challenger:
+    return Challenger("ppo", reason, changes, sign=leading("ppo"), refines=True)
+
+
+def _dqn(probed: Probed, choice: Choice) -> Challenger:
     """Many environments and few, large updates, so that it is not far slower than the leader."""
     steps, is_timed = choice.problem.steps, choice.config.steps is None
     every = 8.0 if is_timed else max(8.0, steps / MOST_UPDATES)
-    sizes = {"num_envs": 16, "rollout_steps": 16, "train_every": every, "batch_size": 256}
-    if probed.copies.most:
-        sizes["num_envs"] = min(16, probed.copies.most)
-    reason, sizes = "it learns from each step many times", sizes | {"target_rate": 0.05}
-    yield Challenger("sac", reason, sizes=sizes)
-    yield Challenger("dqn", reason, sizes=sizes)
+    sizes = {"num_envs": min(16, probed.copies.most or 16), "rollout_steps": 16}
+    sizes |= {"train_every": every, "batch_size": 256, "target_rate": 0.05}
+    return Challenger("dqn", REPLAYS, sizes=sizes)
 
 
 def _width(spec: Spec) -> int:

@@ -1,5 +1,6 @@
 """Settles each challenger's settings, and gives the record of a race that has not begun."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,6 +19,9 @@ from gumption.modes.in_environment import algorithm_named
 from gumption.training.feature import Choice, Feature, active, turned_on
 from gumption.training.race import Entrant, Race
 
+SCORING_SHARE = 0.05
+"""A score takes about this share of the steps that the first choice makes in a round."""
+
 
 def new_race(
     probed: Probed, choice: Choice, features: Sequence[Feature], reason: str, simulator: Simulator
@@ -30,6 +34,8 @@ def new_race(
         for challenger in challengers(probed, choice, features):
             entrants += _entrant(challenger, probed, choice, features, simulator)
     steps, seconds = round_length(choice)
+    time = (choice.options.time or math.inf) / choice.options.turns
+    expected = steps or choice.problem.steps * (seconds or 0) / time
     # A convolutional network on real images keeps every core busy by itself.
     fields = config.spec.observation.fields
     has_pixels = any(field.image and field.dtype.kind != "f" for field in fields)
@@ -37,6 +43,7 @@ def new_race(
         entrants=entrants,
         round_steps=steps,
         round_seconds=seconds,
+        score_steps=round(SCORING_SHARE * expected),
         uses_spare_cores=steps is None and not has_pixels,
         is_over=len(entrants) == 1,
     )
@@ -58,7 +65,7 @@ def _entrant(
     simulator: Simulator,
 ) -> list[Entrant]:
     """It is empty if the challenger's settings cannot go with the task or a feature."""
-    algo, reason, changes, sizes, sign = challenger
+    algo, reason, changes, sizes, sign, refines, hint = challenger
     settings = {**sizes, **changes, **first.options.settings}
     options = replace(first.options, settings=settings, steps=first.config.steps)
     try:
@@ -69,4 +76,4 @@ def _entrant(
     except InputError:
         return []
     entrant = Entrant(algo=algo, settings=config.settings, reason=reason, changes=dict(changes))
-    return [replace(entrant, sign=sign, survey_due=config.survey_due)]
+    return [replace(entrant, sign=sign, hint=hint, refines=refines, survey_due=config.survey_due)]

@@ -87,7 +87,8 @@ class Racer:
             _rounds_left(race.steps, race.round_steps, config.steps),
             _rounds_left(self._seconds, race.round_seconds, config.time),
         )
-        signs, room = schedule.signs_in(self._folder.read_log()), min(room, len(race.entrants))
+        signs = schedule.signs_in(self._folder.read_log()) | schedule.signs_of(race)
+        room = min(room, len(race.entrants))
         return schedule.next_round(race, signs, int(room), self._spare_cores)
 
     @property
@@ -99,6 +100,7 @@ class Racer:
         return min(core_count(), len(race.entrants)) - 1 if is_free and self._can_send() else 0
 
     def _play(self, plan: schedule.Round) -> None:
+        self._race = schedule.with_head_starts(self._race, plan.challengers)
         race, session = self._race, self._session
         jobs = {index: self._job(index) for index in plan.challengers}
         if names := [race.entrants[i].title for i in jobs if not race.entrants[i].scores]:
@@ -162,13 +164,18 @@ class Racer:
 
     def _hand_over(self, race: Race, index: int) -> None:
         old, new = race.entrants[race.leader], race.entrants[index]
-        race = schedule.with_new_leader(race, index)
-        inputs, session, tensorboard = self._inputs(index), self._session, self._config.tensorboard
-        challenger = self._folder.challenger(index)
-        challenger.write_config(
-            replace(challenger.read_config(), race=race, tensorboard=tensorboard)
-        )
+        inputs, session, config = self._inputs(index), self._session, self._config
+        # Another algorithm may be slower to start, and better in the end.
+        stays = race.uses_spare_cores and old.algo != new.algo
+        stays &= inputs.stored_features == session.inputs.stored_features
+        retreat, challenger = map(self._folder.challenger, (race.leader, index))
+        race = schedule.with_new_leader(race, index, stays)
+        kept = {"tensorboard": config.tensorboard, "start_digest": config.start_digest}
+        challenger.write_config(replace(challenger.read_config(), race=race, **kept))
         self._sessions.close()
+        if stays:
+            with retreat.locked():
+                retreat.copy_training(self._folder, config)
         self._folder.take_over(challenger)
         note = f"{new.title} takes the lead from {old.title}, scoring {number(new.scores[-1])}."
         runtime = replace(self._runtime, programs={})
@@ -199,6 +206,7 @@ class Racer:
             collected_before=race.entrants[index].collected,
             steps=race.round_steps,
             seconds=race.round_seconds,
+            score_steps=race.score_steps,
             elapsed=self._seconds,
         )
 
@@ -207,10 +215,12 @@ class Racer:
         if algo not in OFFERED:  # a run folder never supplies code
             raise InputError(f"This run's race names {algo!r:.60}, which is unknown here.")
         features = [each.for_challenger() for each in inputs.features]
-        return replace(inputs, algorithm=find_algorithm(algo)[1], features=features)
+        return replace(inputs, algorithm=find_algorithm(algo)[1], features=features, start=None)
 
     def _job(self, index: int) -> StintJob:
         entrant, inputs = self._race.entrants[index], self._inputs(index)
+        if entrant.head_start and not entrant.steps:
+            inputs = replace(inputs, start=self._session.loop.policy())
         config = replace(
             self._config,
             algo=entrant.algo,

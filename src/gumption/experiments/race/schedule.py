@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gumption.experiments.choice.challengers import LONG_EPISODES, NO_REWARD, USUAL_HORIZON
+from gumption.experiments.choice.challengers import (
+    LATE_PAY,
+    LONG_EPISODES,
+    NO_REWARD,
+    USUAL_HORIZON,
+    leading,
+)
 from gumption.training.config import Json
 from gumption.training.evaluate.comparison import clearly_leads
 from gumption.training.evaluate.evaluator import Score
@@ -18,8 +24,10 @@ MOST_TRIES, AT_ONCE = 4, 2
 """Where challengers take the leader's budget: how many are tried, and how many in one round."""
 PROGRESS, ADVANTAGE = 0.03, 0.01
 """As shares of the race's `scale`: the gain in a round that counts, and the lead that does."""
-INHERITED = {"gamma", "initial_std", "hidden"}
-"""No other default depends on these settings, so they can change after planning."""
+CONTENTION = 0.15
+"""Another algorithm trains on while it rises, and lags the leader by less than this share."""
+INHERITED = {"gamma", "lam", "initial_std", "hidden", "recurrent"}
+"""The settings that a new leader passes on. They can change after planning."""
 
 
 class Round(NamedTuple):
@@ -35,6 +43,7 @@ def next_round(race: Race, signs: Collection[str], room: int, spare_cores: int) 
     rising = [index for index in tried if not has_stalled(race, entrants[index])]
     promising = [index for index in rising if _is_ahead_of_schedule(race, entrants[index])]
     untried = [i for i in rivals if not entrants[i].scores and entrants[i].sign in ("", *signs)]
+    untried.sort(key=lambda i: entrants[i].hint not in signs)
     if spare_cores:
         waiting = list(dict.fromkeys([*promising, *untried, *rising]))
     else:
@@ -74,8 +83,22 @@ def beats(race: Race, score: Score, leading: Score) -> bool:
     return bool(score.tasks) or gain > ADVANTAGE * scale(race)
 
 
-def with_new_leader(race: Race, index: int) -> Race:
-    """Untried variants of the new leader's algorithm take on the settings that it won with."""
+def with_head_starts(race: Race, indices: Sequence[int]) -> Race:
+    """These entrants are about to train. A new one that refines the leader gets its history too."""
+    leader = race.entrants[race.leader]
+    for index in indices if leader.scores else ():
+        each = race.entrants[index]
+        if each.refines and each.algo == leader.algo and not each.steps:
+            settings = each.settings | {"history": leader.settings["history"]}
+            race = race.with_entrant(index, settings=settings, survey_due=0, head_start=leader.age)
+    return race
+
+
+def with_new_leader(race: Race, index: int, stays: bool = False) -> Race:
+    """Untried variants of the new leader's algorithm take on the settings that it won with.
+
+    If the old leader `stays`, it is a challenger from now on.
+    """
     new = race.entrants[index]
     lesson = {key: value for key, value in new.changes.items() if key in INHERITED}
     for other, each in enumerate(race.entrants):
@@ -83,7 +106,15 @@ def with_new_leader(race: Race, index: int) -> Race:
             changes = lesson | each.changes
             settings = each.settings | {key: changes[key] for key in lesson}
             race = race.with_entrant(other, changes=changes, settings=settings)
-    return replace(race.with_entrant(race.leader, out="lost the lead"), leader=index)
+    race = race if stays else race.with_entrant(race.leader, out="lost the lead")
+    return replace(race, leader=index)
+
+
+def signs_of(race: Race) -> set[str]:
+    """What the results so far show of the task."""
+    first, leader = race.entrants[0], race.entrants[race.leader]
+    looks_further = leader.settings.get("gamma", 0) > first.settings.get("gamma", 1)
+    return {leading(leader.algo), *[LATE_PAY] * looks_further}
 
 
 def signs_in(rows: Sequence[Json]) -> set[str]:
@@ -102,6 +133,9 @@ def is_perfect(score: Score, rows: Sequence[Json], limit: int | None) -> bool:
 
 
 def _is_ahead_of_schedule(race: Race, entrant: Entrant) -> bool:
-    """Whether it scores more than the leader did after as many rounds."""
-    then = race.entrants[race.leader].scores[: len(entrant.scores)]
-    return bool(then) and entrant.scores[-1] > max(then) + ADVANTAGE * scale(race)
+    """Whether it scores more than the leader did at its age. Another algorithm may score less."""
+    leader = race.entrants[race.leader]
+    then = leader.scores[: max(1, entrant.age - leader.head_start)]
+    is_unlike = race.uses_spare_cores and entrant.algo != leader.algo
+    margin = -CONTENTION if is_unlike and entrant.age + 1 >= leader.age else ADVANTAGE
+    return bool(then) and entrant.scores[-1] > max(then) + margin * scale(race)

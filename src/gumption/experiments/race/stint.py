@@ -21,8 +21,7 @@ from gumption.training.store.folder import CONFIG_FILE, RunFolder
 from gumption.training.store.seeds import RunTemplate
 
 STANDING = "standing.json"
-SCORING_SHARE, FEWEST_EPISODES, MOST_EPISODES = 0.05, 4, 4000
-"""A score takes about this share of a round's steps."""
+FEWEST_EPISODES, MOST_EPISODES = 4, 4000
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class Stint:
     collected_before: int
     steps: int | None
     seconds: float | None
+    score_steps: int
     elapsed: float
     """The run's seconds when the stint was made."""
     made_at: float = field(default_factory=time.time)
@@ -65,8 +65,7 @@ class Stint:
         """Scores the policy as it is, and saves the run."""
         loop, state = session.loop, session.loop.selector.state
         length = state.latest_length or loop.selector.horizon
-        affordable = SCORING_SHARE * (loop.collector.steps - self.collected_before) / length
-        episodes = int(min(max(affordable, FEWEST_EPISODES), MOST_EPISODES))
+        episodes = int(min(max(self.score_steps / length, FEWEST_EPISODES), MOST_EPISODES))
         score = session.score(episodes, seconds=self.scoring_seconds)
         session.save()
         rows = [row for row in session.folder.read_log() if row["steps"] > self.steps_before]

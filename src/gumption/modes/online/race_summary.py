@@ -45,7 +45,7 @@ def race_lines(run: Run) -> list[str]:
         f"{'' if index else 'Tried':<8}{_outcome(each)}" for index, each in enumerate(race.tried)
     ]
     winner = race.entrants[race.leader]
-    cause = "no challenger clearly beat it on the same episodes"
+    cause = "no challenger stayed clearly ahead of it on the same episodes"
     if race.leader:
         cause = f"it took the lead on the same episodes; {winner.reason}"
     again = shlex.join(["--algo", winner.algo, "--config", str(run.path / SETTINGS)])
@@ -57,4 +57,5 @@ def _outcome(entrant: Entrant) -> str:
     if not entrant.scores:
         return f"{entrant.title} {entrant.out}"
     score = f"{number(entrant.scores[-1])} after {count(entrant.steps, 'step')}"
+    score += " from the leader's policy" * bool(entrant.head_start)
     return f"{entrant.title}: {score}" + f", and {entrant.out}" * bool(entrant.out)

@@ -132,18 +132,21 @@ class RunFolder:
     def _move_in(self) -> None:
         if (incoming := self.current) is self:
             return
-        config = incoming.read_config()
-        self.drop_checkpoint()
-        blocks = [f"{BLOCKS}/{path.name}" for path in incoming.path.glob(f"{BLOCKS}/[!.]*")]
-        (self.path / METRICS).unlink(missing_ok=True)
-        for name in (*blocks, METRICS, CHECKPOINT, *POLICIES.values()):
-            if (incoming.path / name).is_file():
-                storage.make_folder((self.path / name).parent)
-                with (incoming.path / name).open("rb") as file, drafting(self.path / name) as copy:
-                    shutil.copyfileobj(file, copy)
-        self.write_config(config)
+        self.copy_training(incoming, incoming.read_config())
         (incoming.path / CONFIG_FILE).unlink()
         shutil.rmtree(incoming.path)
+
+    def copy_training(self, source: "RunFolder", config: RunConfig) -> None:
+        """Replaces the checkpoint, the policies and the log with those of `source`."""
+        self.drop_checkpoint()
+        blocks = [f"{BLOCKS}/{path.name}" for path in source.path.glob(f"{BLOCKS}/[!.]*")]
+        (self.path / METRICS).unlink(missing_ok=True)
+        for name in (*blocks, METRICS, CHECKPOINT, *POLICIES.values()):
+            if (source.path / name).is_file():
+                storage.make_folder((self.path / name).parent)
+                with (source.path / name).open("rb") as file, drafting(self.path / name) as copy:
+                    shutil.copyfileobj(file, copy)
+        self.write_config(config)
 
     def write_config(self, config: RunConfig) -> None:
         storage.write_text(self.path / SETTINGS, tomli_w.dumps(config.settings))
