@@ -64,6 +64,21 @@ def test_the_losses_on_worked_numbers():
     assert losses.tolist() == pytest.approx([0, 0.5 - PRECISION / 2, 0.54 - PRECISION / 2])
 
 
+class ReadsTheClock:
+    """A class that remembers nothing."""
+
+    def __call__(self, obs):
+        return np.float32([2 * code(obs) - 1])
+
+
+@pytest.mark.parametrize(("rule", "history"), [(CountsSteps, 16), (ReadsTheClock, 0)])
+def test_the_policy_gets_a_history_if_the_rule_uses_its_memory(rule, history):
+    env = Lock(tasks.ONE_LEVER).on("python")
+    with gumption.open_session(env, algo="ppo", baseline=rule, steps=3000) as session:
+        session.advance(1)
+        assert session.policy.agent.history == history
+
+
 CASES = ["ppo-python", "ppo-compiled", "sac-python", "td3-compiled", "dqn-python", "pqn-compiled"]
 
 

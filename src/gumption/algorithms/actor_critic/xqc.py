@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from gumption.toolkit import Clock, Metrics, Obs, Problem, Spec, Tree
+from gumption.toolkit import Action, Clock, Metrics, Obs, Problem, Spec, Tree
 from gumption.toolkit.actor_critic import ActorCriticPolicy, actor_critic_defaults
 from gumption.toolkit.algorithms import SAC, SACLearner, configured, delegated, settings_of
 from gumption.toolkit.nets import BatchNormMLP, NormalizedMLP
@@ -25,6 +25,8 @@ from gumption.toolkit.settings import UNIT, Range, changed, setting
 
 SUPPORT = 5.5
 """The atoms reach this many units of normalised return on each side of zero."""
+HELD_STEPS = 16
+"""Noise that changes at every step cancels out, and never builds up momentum."""
 MOST_UPDATES, UPDATE_SECONDS = 100_000, 1e-3
 
 
@@ -39,19 +41,19 @@ class XQC(ReplayAgent):
 
     atoms: int = setting(51, "The values that a return can take in the critic.", Range(2, 1001))
     pessimism: float = setting(0.0, "Above 0 there are two critics; 1 uses their minimum.", UNIT)
+    held_share: float = setting(0.25, "Share of environments whose noise is held a while.", UNIT)
     warmup_steps: int = changed(SAC, "warmup_steps", 2000)
     target_entropy: float = changed(SAC, "target_entropy", -0.5)
     final_entropy: float = changed(SAC, "final_entropy", -2.0)
 
     adopt = delegated("sac.adopt")
-    act = delegated("sac.act")
 
     @classmethod
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         """Updates take about as long as the steps do or, without a clock, a few minutes in all."""
         every = problem.steps / MOST_UPDATES
-        if problem.timed:
-            every = min(8, UPDATE_SECONDS / max(problem.step_seconds, 1e-6))
+        if problem.timed and (problem.compiled or problem.step_seconds):
+            every = UPDATE_SECONDS / max(problem.step_seconds, UPDATE_SECONDS / 8)
         every = 2.0 ** round(math.log2(min(max(every, 1), 64)))
         chosen = super().defaults(problem) | {
             "train_every": every,
@@ -60,8 +62,9 @@ class XQC(ReplayAgent):
             "target_rate": min(0.01 * every, 0.04),
             "learning_rate": 2e-3 if every > 2 else 1e-3,
         }
-        if problem.spec.actions.continuous >= 3 and every > 2:
-            chosen |= {"n_steps": 5, "target_entropy": -0.3, "final_entropy": 0.0}
+        # The exploration in later steps biases a return, which pays only where actions are many.
+        if problem.spec.actions.continuous < 3 or every == 1:
+            chosen |= {"n_steps": 1, "target_rate": min(every / 80, 0.1)}
         return actor_critic_defaults(problem, chosen)
 
     @cached_property
@@ -90,6 +93,17 @@ class XQC(ReplayAgent):
 
     def policy(self, state: ReplayState) -> ActorCriticPolicy:
         return ActorCriticPolicy.of(state)._replace(scales=self.scales(state.value_normalizer))
+
+    def act(
+        self, policy: Tree, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
+    ) -> tuple[Tree, Action, Tree]:
+        carry, action, extras = self.sac.act(policy, carry, obs, key, clock, explore)
+        if explore and (held := int(self.held_share * len(action.values))):
+            period = clock.iteration // -(-HELD_STEPS // self.rollout_steps)
+            key = jax.random.fold_in(jax.random.key(0, impl=jax.random.key_impl(key)), period)
+            values = self.sac.action(policy.actor, policy.features(obs)[:held], key)
+            action = action._replace(values=action.values.at[:held].set(values))
+        return carry, action, extras
 
     def returns(self, logits: list[Array]) -> Array:
         """The probability of each atom. Of two critics, the one with the lower mean weighs more."""

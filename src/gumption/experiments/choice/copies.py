@@ -45,7 +45,7 @@ def first_look(options: TrainOptions, simulator: Simulator) -> tuple[int, float]
         return 0, 0.0
     seconds = options.time / 100 if options.time else math.inf
     env, seed = simulator.first_env(), first_survey_seed(options.seed)
-    least = TIMING_SECONDS if cost_matters and options.steps is None else 0.0
+    least = TIMING_SECONDS if options.time and options.steps is None else 0.0
     seen = survey(env, simulator.spec, seed, FIRST_LOOK_STEPS, seconds, least_seconds=least)
     steps, reset = len(seen.steps.reward), simulator.timer.reset_seconds
     if options.time is None or reset < 100 * seen.step_seconds + 1e-3:

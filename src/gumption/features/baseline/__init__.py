@@ -9,7 +9,7 @@ from gumption.core.capabilities import Capability
 from gumption.core.errors import InputError
 from gumption.core.protocols import Agent
 from gumption.core.spec import Problem, Spec
-from gumption.core.wording import printable
+from gumption.core.wording import count, printable
 from gumption.features.given_policy import GivenPolicy
 from gumption.training.config import Json
 from gumption.training.feature import HOSTS, Choice, Features, option
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from gumption.training.evaluate.evaluator import Evaluator
     from gumption.training.evaluate.players import Player
     from gumption.training.evaluate.selector_state import SelectionRules
-    from gumption.training.loop import Hook
+    from gumption.training.loop import Hook, Loop
     from gumption.training.result import Result
     from gumption.training.setup import Setup
     from gumption.training.store.folder import RunFolder
@@ -95,6 +95,27 @@ class Baseline(GivenPolicy):
     def for_challenger(self) -> Self:
         """Challengers start afresh, in case the rule leads only to a local optimum."""
         return replace(self, examples=0)
+
+    def survey(self, setup: "Setup", loop: "Loop") -> Json:
+        from gumption.features.baseline.memory import history_for, uses_memory
+        from gumption.training.randomness import first_survey_seed
+
+        config, evaluator = setup.config, setup.evaluator
+        if evaluator is None or not self._is_imitated_by(type(setup.agent), config.spec):
+            return {}
+        seed, seconds = first_survey_seed(config.seed), (config.time or math.inf) / 20
+        before, state = evaluator.steps, loop.selector.state
+        remembers = uses_memory(self.rule, evaluator, seed, seconds)
+        state.eval_steps += evaluator.steps - before
+        state.survey_steps += evaluator.steps - before
+        if not remembers:
+            return {}
+        history = history_for(config.spec)
+        setup.runtime.say(
+            f"The policy gets a history of {count(history, 'step')}, since {self.title} remembers "
+            "the past; --set history=N sets another length."
+        )
+        return {"history": history}
 
     def wrap_agent(self, agent: Agent, setup: "Setup") -> Agent:
         from gumption.features.baseline.imitation import Imitating
