@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from gumption.algorithms.actor_critic.xqc import SUPPORT, XQC
 from gumption.algorithms.scales import ValueNormalizer
+from gumption.core.records import Clock
+from gumption.core.spaces.observations import empty_obs
 from gumption.core.spaces.space import Space
 from gumption.core.spec import Problem, Spec
 from gumption.nets.normalized import BatchNormMLP, NormalizedMLP
@@ -77,5 +79,22 @@ def test_updates_follow_the_cost_of_a_step_or_else_the_budget():
         problem = Problem(SPEC, steps, False, timed=bool(seconds), step_seconds=seconds or 0)
         return XQC.defaults(problem)["train_every"]
 
-    assert [every(10**5, x) for x in (1e-5, 2.5e-4, 0.03)] == [8, 4, 1]
+    assert [every(10**5, x) for x in (1e-5, 5e-4, 0.03)] == [8, 4, 1]
     assert [every(x) for x in (1000, 10**5, 10**6)] == [1, 1, 8]
+
+
+@pytest.mark.parametrize("holds", [False, True])
+def test_held_noise_changes_only_between_rollouts_and_seeds(holds):
+    agent, obs = XQC(hold_noise=holds, warmup_steps=0, replay_size=8), empty_obs(SPEC, 2)
+
+    def action(seed, iteration, step):
+        policy = agent.policy(agent.init(SPEC, jax.random.key(seed)))
+        clock = Clock(jnp.uint32(iteration), 0.0, 0.0)
+        return agent.act(policy, None, obs, jax.random.key(step), clock, True)[1].values
+
+    first = action(0, 0, 0)
+    assert (
+        np.array_equal(first, action(0, 0, 1)) == holds
+    assert np.abs(first[0] - first[1]).max() > 0.1
+    )
+    assert all(np.abs(first - other).max() > 0.1 for other in (action(0, 1, 1), action(1, 0, 1)))

@@ -157,7 +157,7 @@ def test_a_challenger_that_fails_is_named_and_costs_the_leader_nothing_more(monk
 @pytest.mark.long
 def test_with_a_time_budget_a_challenger_trains_beside_the_leader(monkeypatch):
     monkeypatch.setattr(runner, "core_count", lambda: 2)
-    monkeypatch.setattr(challengers, "TIME_ROUNDS", 100)
+    monkeypatch.setattr(challengers, "TIME_ROUNDS", 1000)
 
     def stop_after_a_round(report):
         return gumption.STOP if RunFolder("run").read_config().race.steps else None
@@ -171,7 +171,7 @@ def test_with_a_time_budget_a_challenger_trains_beside_the_leader(monkeypatch):
 @pytest.mark.long
 def test_another_algorithm_that_loses_the_lead_trains_on_and_can_regain_it(monkeypatch):
     monkeypatch.setattr(runner, "core_count", lambda: 2)
-    monkeypatch.setattr(challengers, "TIME_ROUNDS", 100)
+    monkeypatch.setattr(challengers, "TIME_ROUNDS", 1000)
     monkeypatch.setattr(challengers, "_portfolio", lambda *_: [Challenger("a2c", "it is plain")])
     monkeypatch.setattr(runner.Racer, "_challenge", lambda _, race, standing: (race, True))
     seen = []

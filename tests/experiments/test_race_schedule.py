@@ -124,6 +124,8 @@ def test_another_algorithm_trains_on_while_it_is_close_behind():
     for scores, algo, chosen in (([90], "xqc", 1), ([80], "xqc", 2), ([90], "ppo", 2)):
         record = race([100], scores, [], uses_spare_cores=True).with_entrant(1, algo=algo)
         assert next_round(record, set(), 5, 1).challengers == [chosen]
+    flat = race([100], [90], [], uses_spare_cores=True).with_entrant(1, algo="xqc", late_gain=0.5)
+    assert next_round(flat, set(), 5, 1).challengers == [2]
     after = schedule.with_new_leader(race([100], [110]), 1, stays=True)
     assert next_round(after, set(), 5, 1) == Round(True, [0])
 
@@ -152,7 +154,7 @@ def titles(env=None, **options):
 def test_challengers_are_unlike_and_suit_the_task():
     found = titles(steps=1e6)
     assert found[0] == "ppo" and len(set(found)) == len(found)
-    assert {"ppo with gamma=0.999", "xqc", "ppo with recurrent=true", "es"} <= set(found)
+    assert {"ppo with gamma=0.999", "xqc", "ppo with recurrent=true", "cem"} <= set(found)
     assert found.index("ppo with initial_std=0.3") > found.index("ppo with recurrent=true")
     first = ["ppo", "ppo with curiosity=0.05", "xqc", "ppo with initial_std=0.3"]
     assert titles("Hopper-v5", steps=2e6)[:4] == first

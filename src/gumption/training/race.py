@@ -35,6 +35,8 @@ class Entrant:
     """The mean return of its policy after each of its rounds, always on the same episodes."""
     training_returns: list[float] = field(default_factory=list)
     """The mean return of its training episodes in each of those rounds."""
+    late_gain: float | None = None
+    """How far that return rose from the middle third of its latest round to the last third."""
     out: str = ""
     """Why it trains no further, such as a failure."""
 

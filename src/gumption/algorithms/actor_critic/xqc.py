@@ -25,9 +25,7 @@ from gumption.toolkit.settings import UNIT, Range, changed, setting
 
 SUPPORT = 5.5
 """The atoms reach this many units of normalised return on each side of zero."""
-HELD_STEPS = 16
-"""Noise that changes at every step cancels out, and never builds up momentum."""
-MOST_UPDATES, UPDATE_SECONDS = 100_000, 1e-3
+MOST_UPDATES, UPDATE_SECONDS = 100_000, 2e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +39,7 @@ class XQC(ReplayAgent):
 
     atoms: int = setting(51, "The values that a return can take in the critic.", Range(2, 1001))
     pessimism: float = setting(0.0, "Above 0 there are two critics; 1 uses their minimum.", UNIT)
-    held_share: float = setting(0.25, "Share of environments whose noise is held a while.", UNIT)
+    hold_noise: bool = setting(False, "Draw action noise once per rollout, to build up momentum.")
     warmup_steps: int = changed(SAC, "warmup_steps", 2000)
     target_entropy: float = changed(SAC, "target_entropy", -0.5)
     final_entropy: float = changed(SAC, "final_entropy", -2.0)
@@ -65,6 +63,8 @@ class XQC(ReplayAgent):
         # The exploration in later steps biases a return, which pays only where actions are many.
         if problem.spec.actions.continuous < 3 or every == 1:
             chosen |= {"n_steps": 1, "target_rate": min(every / 80, 0.1)}
+        if problem.given.get("hold_noise"):
+            chosen |= {"rollout_steps": 16, "target_entropy": 0.0}
         return actor_critic_defaults(problem, chosen)
 
     @cached_property
@@ -97,13 +97,11 @@ class XQC(ReplayAgent):
     def act(
         self, policy: Tree, carry: Tree, obs: Obs, key: Array, clock: Clock, explore: bool
     ) -> tuple[Tree, Action, Tree]:
-        carry, action, extras = self.sac.act(policy, carry, obs, key, clock, explore)
-        if explore and (held := int(self.held_share * len(action.values))):
-            period = clock.iteration // -(-HELD_STEPS // self.rollout_steps)
-            key = jax.random.fold_in(jax.random.key(0, impl=jax.random.key_impl(key)), period)
-            values = self.sac.action(policy.actor, policy.features(obs)[:held], key)
-            action = action._replace(values=action.values.at[:held].set(values))
-        return carry, action, extras
+        if explore and self.hold_noise:
+            # The key is new at each step. A weight is fixed during a rollout, and differs by seed.
+            salt = policy.actor.weights[0][0, 0].view(jnp.uint32) ^ clock.iteration
+            key = jax.random.key(salt, impl=jax.random.key_impl(key))
+        return self.sac.act(policy, carry, obs, key, clock, explore)
 
     def returns(self, logits: list[Array]) -> Array:
         """The probability of each atom. Of two critics, the one with the lower mean weighs more."""

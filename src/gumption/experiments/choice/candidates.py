@@ -107,7 +107,8 @@ def _usual(probed: Probed, steps: int | None, options: TrainOptions) -> list[Can
         reason = "with many action dimensions it tends to learn more from a budget of steps"
         usual.insert(0, Candidate("xqc", reason))
     reason = "the budget has few steps, and it learns most from each"
-    efficient = [Candidate("dqn", reason), Candidate("simba", reason)]
+    names = ("dqn", "simba", "xqc") if probed.spec.has_images else ("dqn", "xqc", "simba")
+    efficient = [Candidate(name, reason) for name in names]
     ranked = efficient + usual if steps is not None and steps <= FEW_STEPS else usual + efficient
     return [each for each in ranked if not OFFERED[each.algo].refusal(probed.spec)]
 

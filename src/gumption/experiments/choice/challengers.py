@@ -26,7 +26,9 @@ USUAL_HORIZON = 100
 """The steps that the default discount looks ahead."""
 FEWEST_STEPS, FEWEST_SECONDS = 100_000, 40
 """A smaller budget is not divided, since each part would be too small to judge."""
-STEP_ROUNDS, TIME_ROUNDS, SHORTEST_ROUND_SECONDS = 10, 7, 10
+STEP_ROUNDS, TIME_ROUNDS = 10, 12
+STARTUP_SECONDS = 7
+"""A round has this on top of its share of the time, since a challenger must compile."""
 MOST_UPDATES = 100_000
 """Under a budget of steps, an off-policy challenger would make at most this many updates."""
 REPLAYS = "it learns from each step many times"
@@ -58,7 +60,7 @@ def round_length(choice: Choice) -> tuple[int | None, float | None]:
     steps = None if config.steps is None else choice.problem.steps // STEP_ROUNDS
     if options.time is None:
         return steps, None
-    return steps, max(SHORTEST_ROUND_SECONDS, options.time / options.turns / TIME_ROUNDS)
+    return steps, STARTUP_SECONDS + options.time / options.turns / TIME_ROUNDS
 
 
 def may_race(probed: Probed, choice: Choice, features: Sequence[Feature]) -> bool:
@@ -108,6 +110,8 @@ def _portfolio(probed: Probed, choice: Choice) -> Iterator[Challenger]:
         )
     yield _refinement("it trusts its critic more than noisy rewards", lam=0.6)
     yield _refinement("it remembers the episode so far", recurrent=True)._replace(sign="")
+    reason, linear = "it compares whole episodes, however late they pay", {"hidden": ()}
+    yield Challenger("cem", reason, sizes=linear | {"population": 32}, hint=LATE_PAY)
     if is_quick:
         yield _dqn(probed, choice)
     if probed.shows_state:
@@ -117,7 +121,7 @@ def _portfolio(probed: Probed, choice: Choice) -> Iterator[Challenger]:
         yield _refinement("it has a wider network", hidden=(256, 256))
     if 0 < spec.actions.continuous < MANY_MOTORS:
         yield gentle
-    yield Challenger("es", "it compares whole episodes, however late they pay", hint=LATE_PAY)
+    yield Challenger("xqc", "its noise builds up momentum", {"hold_noise": True}, hint=NO_REWARD)
 
 
 def _refinement(reason: str, **changes: Any) -> Challenger:

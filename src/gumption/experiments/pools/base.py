@@ -64,6 +64,11 @@ class Pool(contextlib.ExitStack):
     slots: int
     where: str
 
+    @property
+    def has_news(self) -> bool:
+        """False only if `poll` is known to have nothing to deliver yet."""
+        return True
+
     @abstractmethod
     def start(self, job: Job) -> None: ...
 

@@ -41,6 +41,10 @@ class Processes(Pool):
         self._messages = queue.SimpleQueue[tuple[int, Any]]()
         self.callback(self._close)
 
+    @property
+    def has_news(self) -> bool:
+        return not self._messages.empty()
+
     def start(self, job: Job) -> None:
         slot = next(slot for slot in range(self.slots) if slot not in self._jobs)
         if slot not in self._children:

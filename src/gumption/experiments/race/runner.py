@@ -17,7 +17,7 @@ from gumption.core.system.resources import allowed_cores, core_count
 from gumption.core.system.signals import stop_if_signalled
 from gumption.core.usercode.references import pack
 from gumption.core.wording import number, printable
-from gumption.experiments.pools.base import Job, Pool, Reply, ThisProcess
+from gumption.experiments.pools.base import POLL_SECONDS, Job, Pool, Reply, ThisProcess
 from gumption.experiments.pools.processes import Processes
 from gumption.experiments.race import schedule
 from gumption.experiments.race.stint import Standing, Stint, StintJob
@@ -112,10 +112,9 @@ class Racer:
             pool.start(job)
         if plan.leader_trains:
             session.setup.env.timer.keeps_to_one_core = core_count() - len(jobs) < 2 and bool(jobs)
-            (stint := self._stint(race.leader)).train(session)
-            if session.done:
+            if not (standing := self._train_leader(pool if beside else None)):
                 return
-            standings[race.leader] = stint.standing(session)
+            standings[race.leader] = standing
         errors = _outcomes(ThisProcess() if spare else pool, queue[spare:])
         errors |= _outcomes(pool, [], started=len(beside))
         for index, job in jobs.items():
@@ -125,6 +124,18 @@ class Racer:
                 standings[index] = job.standing()
         stop_if_signalled()
         self._settle(race, dict(sorted(standings.items())))
+
+    def _train_leader(self, others: Pool | None) -> Standing | None:
+        """After its stint, it trains on until a challenger is ready. None means that it is done."""
+        session, stint = self._session, self._stint(self._race.leader)
+        stint.train(session)
+        if session.done:
+            return None
+        standing = stint.standing(session)
+        while others and not (others.has_news or session.done):
+            session.advance(seconds=POLL_SECONDS)
+        steps, collected = session.steps - stint.rival_steps, session.loop.collector.steps
+        return None if session.done else replace(standing, steps=steps, collected=collected)
 
     def _settle(self, race: Race, standings: dict[int, Standing]) -> None:
         """Records a round, and changes the leader if a challenger has beaten it."""
@@ -276,6 +287,7 @@ def _with_standing(race: Race, index: int, standing: Standing) -> Race:
         steps=standing.steps,
         collected=standing.collected,
         eval_steps=standing.eval_steps,
+        late_gain=standing.late_gain,
     )
     if not score.holds(1):
         return (

@@ -136,6 +136,7 @@ def _is_ahead_of_schedule(race: Race, entrant: Entrant) -> bool:
     """Whether it scores more than the leader did at its age. Another algorithm may score less."""
     leader = race.entrants[race.leader]
     then = leader.scores[: max(1, entrant.age - leader.head_start)]
-    is_unlike = race.uses_spare_cores and entrant.algo != leader.algo
-    margin = -CONTENTION if is_unlike and entrant.age + 1 >= leader.age else ADVANTAGE
+    rises = entrant.late_gain is None or entrant.late_gain > PROGRESS / 3 * scale(race)
+    contends = race.uses_spare_cores and entrant.algo != leader.algo and rises
+    margin = -CONTENTION if contends and entrant.age + 1 >= leader.age else ADVANTAGE
     return bool(then) and entrant.scores[-1] > max(then) + margin * scale(race)

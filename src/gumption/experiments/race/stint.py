@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+
 from gumption.core.system.signals import deferred_signals
 from gumption.training.config import Json, RunConfig, decode
 from gumption.training.evaluate.evaluator import Score
@@ -22,6 +24,8 @@ from gumption.training.store.seeds import RunTemplate
 
 STANDING = "standing.json"
 FEWEST_EPISODES, MOST_EPISODES = 4, 4000
+TRAINING_SHARE = 0.5
+"""A round of time is extended until an entrant has trained for this share of it."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Standing:
 
     score: Score
     training_return: float | None
+    late_gain: float | None
     steps: int
     collected: int
     eval_steps: int
@@ -54,7 +59,11 @@ class Stint:
         """It trains to a fixed step, so a stint that was interrupted ends as it would have."""
         self.settle(session)
         left = self.steps and self.collected_before + self.steps - session.loop.collector.steps
-        if left is None or left > 0:
+        if left is None and self.seconds:
+            session.advance(1)  # this compiles, which must not be all that a challenger does
+            left_seconds = self.made_at + self.seconds - time.time()
+            session.advance(None, max(left_seconds, TRAINING_SHARE * self.seconds))
+        elif left is None or left > 0:
             seconds = self.seconds and max(1e-3, self.made_at + self.seconds - time.time())
             session.advance(left, seconds)
 
@@ -70,9 +79,11 @@ class Stint:
         session.save()
         rows = [row for row in session.folder.read_log() if row["steps"] > self.steps_before]
         returns = [row["return"] for row in rows if "return" in row]
+        middle, last = np.array_split(returns, 3)[1:]
         return Standing(
             score,
             fmean(returns) if returns else None,
+            late_gain=fmean(last) - fmean(middle) if last.size else None,
             steps=loop.steps - self.rival_steps,
             collected=loop.collector.steps,
             eval_steps=loop.selector.state.eval_steps,
