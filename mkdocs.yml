@@ -98,6 +98,7 @@ nav:
       - Off-policy actor-critic:
           - SAC: algorithms/sac.md
           - TD3: algorithms/td3.md
+          - algorithms/xqc.md
           - algorithms/simba.md
       - Policy search:
           - algorithms/es.md

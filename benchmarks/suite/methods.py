@@ -7,9 +7,11 @@ FIXED = {
     "ppo-recurrent": "--algo ppo --set recurrent=true",
     "sac": "--algo sac --set train_every=8 --set num_envs=16 --set rollout_steps=16 "
     "--set batch_size=256",
+    "xqc": "--algo xqc",
     "dqn": "--algo dqn",
     "pqn": "--algo pqn",
     "es": "--algo es",
+    "cem": "--algo cem --set hidden= --set population=32",
     "q-learning": "--algo q-learning",
 }
 # These need no training, so they are scored once, whatever the seeds and the budget.

@@ -13,11 +13,15 @@ from gumption.algorithms.scales import ValueNormalizer
 from gumption.core.records import Clock
 from gumption.core.spaces.observations import empty_obs
 from gumption.core.spaces.space import Space
-from gumption.core.spec import Problem, Spec
+from gumption.core.spec import Spec
+from gumption.experiments.choice.candidates import Probed
+from gumption.experiments.choice.configure import configure
+from gumption.modes.in_environment import algorithm_named
 from gumption.nets.normalized import BatchNormMLP, NormalizedMLP
 from gumption.nets.obs_normalizer import ObsNormalizer
 from gumption.ops.returns import categorical_projection
 from gumption.ops.statistics import Moments
+from gumption.training.options import TrainOptions
 
 ATOMS, KEY = np.float32([-1, 0, 1, 2]), jax.random.key(0)
 SPEC = Spec(*(Space.of(name, spaces.Box(-1, 1, (3,))) for name in ("observation", "action")))
@@ -74,13 +78,18 @@ def test_the_atoms_reach_the_value_of_episodes_that_are_only_cut_short():
     assert scales.value(SUPPORT) == pytest.approx(400, rel=1e-3)
 
 
-def test_updates_follow_the_cost_of_a_step_or_else_the_budget():
-    def every(steps, seconds=None):
-        problem = Problem(SPEC, steps, False, timed=bool(seconds), step_seconds=seconds or 0)
-        return XQC.defaults(problem)["train_every"]
-
-    assert [every(10**5, x) for x in (1e-5, 5e-4, 0.03)] == [8, 4, 1]
-    assert [every(x) for x in (1000, 10**5, 10**6)] == [1, 1, 8]
+@pytest.mark.parametrize(
+    ("steps", "time", "step_seconds", "every"),
+    [
+        *[(None, 60, 1e-5, 8), (None, 60, 5e-4, 4), (None, 60, 0.03, 1)],
+        *[(1000, None, 1e-5, 1), (10**5, None, 1e-5, 1), (10**6, None, 0.03, 8)],
+        *[(5000, 600, 1e-5, 1), (10**5, 10, 1e-5, 8)],
+    ],
+)
+def test_updates_follow_the_cost_of_a_step_and_the_budget(steps, time, step_seconds, every):
+    probed, options = Probed(SPEC, step_seconds=step_seconds), TrainOptions(steps=steps, time=time)
+    choice, _ = configure(probed, options, (), algorithm_named("xqc"))
+    assert choice.agent.train_every == every
 
 
 @pytest.mark.parametrize("holds", [False, True])
@@ -93,8 +102,6 @@ def test_held_noise_changes_only_between_rollouts_and_seeds(holds):
         return agent.act(policy, None, obs, jax.random.key(step), clock, True)[1].values
 
     first = action(0, 0, 0)
-    assert (
-        np.array_equal(first, action(0, 0, 1)) == holds
+    assert np.array_equal(first, action(0, 0, 1)) == holds
     assert np.abs(first[0] - first[1]).max() > 0.1
-    )
     assert all(np.abs(first - other).max() > 0.1 for other in (action(0, 1, 1), action(1, 0, 1)))

@@ -28,6 +28,7 @@ def spec(actions):
         (tasks.ONE_LEVER, None, [], "ppo"),
         (tasks.ONE_LEVER, 10**6, [], "ppo"),
         (tasks.ONE_LEVER, 5000, [], "xqc"),
+        (tasks.ONE_LEVER, 100_000, [], "xqc"),
         (tasks.ONE_LEVER, 5000, ["epochs"], "ppo"),
         (tasks.TWO_CHOICES, 5000, [], "dqn"),
         (tasks.TWO_CHOICES, 10**6, ["replay_size"], "dqn"),

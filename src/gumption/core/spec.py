@@ -142,8 +142,8 @@ class Problem:
     """Whether the budget is wall-clock time, so that more updates mean fewer steps."""
     given: Mapping[str, Any] = field(default_factory=dict)
     """The settings that the user has chosen."""
-    step_seconds: float = 0.0
-    """Under a budget of time, what a step of a Python environment was measured to take."""
+    learning_seconds: float | None = None
+    """Under a budget of time: how long learning may take for each step, if that is known."""
 
     @property
     def images(self) -> bool:

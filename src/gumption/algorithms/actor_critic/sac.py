@@ -63,9 +63,7 @@ def is_long_and_high_dimensional(spec: Spec, steps: int) -> bool:
     return steps >= 100_000 and spec.actions.continuous >= 3 and not spec.has_images
 
 
-class SACLearner(NamedTuple):
-    """The networks and the temperature of SAC, with their optimisers."""
-
+class Learner(NamedTuple):
     extractor: Trainable[FeatureExtractor]
     actor: Trainable[Net]
     critics: Trainable[Critics]
@@ -115,7 +113,7 @@ class SAC(ReplayAgent):
         suits = is_long_and_high_dimensional(problem.spec, problem.steps) and not problem.goals
         return chosen | (HIGH_DIMENSIONAL_DEFAULTS if suits else {})
 
-    def init_learner(self, spec: Spec, key: Array, new_net: Callable[..., Net] = MLP) -> SACLearner:
+    def init_learner(self, spec: Spec, key: Array, new_net: Callable[..., Net] = MLP) -> Learner:
         actor_key, *critic_keys = jax.random.split(key, 3)
         extractor = self.new_extractor(spec, key, beside_actions=True)
         width, dimensions = extractor.width, spec.actions.continuous
@@ -124,7 +122,7 @@ class SAC(ReplayAgent):
         first, second = (new_net(sizes, key, output_gain=0.1) for key in critic_keys)
         critics, log_alpha = (first, second), trainable(jnp.zeros(()))
         online = trainable(extractor), trainable(actor), trainable(critics)
-        return SACLearner(*online, critics, log_alpha)
+        return Learner(*online, critics, log_alpha)
 
     def policy(self, state: ReplayState) -> ActorCriticPolicy:
         return ActorCriticPolicy.of(state)
@@ -165,8 +163,8 @@ class SAC(ReplayAgent):
         value, entropy = self.soft_value(actor, critics, features, key, alpha)
         return -value.mean(), entropy.mean()
 
-    def alpha(self, learner: SACLearner) -> Array:
-        return self.temperature * jnp.exp(learner.log_alpha.net)
+    def alpha(self, log_alpha: Trainable[Array]) -> Array:
+        return self.temperature * jnp.exp(log_alpha.net)
 
     def tuned(
         self, log_alpha: Trainable[Array], entropy: Array, dimensions: int, clock: Clock
@@ -178,10 +176,10 @@ class SAC(ReplayAgent):
         return log_alpha._replace(net=jnp.clip(log_alpha.net, -15, 15))
 
     def update(
-        self, learner: SACLearner, scales: Scales, batch: Batch, key: Array, clock: Clock
-    ) -> tuple[SACLearner, Metrics]:
+        self, learner: Learner, scales: Scales, batch: Batch, key: Array, clock: Clock
+    ) -> tuple[Learner, Metrics]:
         target_key, actor_key = jax.random.split(key)
-        actor, alpha = learner.actor, self.alpha(learner)
+        actor, alpha = learner.actor, self.alpha(learner.log_alpha)
 
         next_features = learner.extractor.net(scales.obs_normalizer, batch.next_obs)
         next_v, _ = self.soft_value(actor.net, learner.targets, next_features, target_key, alpha)

@@ -8,7 +8,7 @@ cross-entropy loss (as in C51).
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,15 +17,23 @@ from jaxtyping import Array, ArrayLike
 
 from gumption.toolkit import Action, Clock, Metrics, Obs, Problem, Spec, Tree
 from gumption.toolkit.actor_critic import ActorCriticPolicy, actor_critic_defaults
-from gumption.toolkit.algorithms import SAC, SACLearner, configured, delegated, settings_of
-from gumption.toolkit.nets import BatchNormMLP, NormalizedMLP
-from gumption.toolkit.ops import categorical_projection, polyak_update, trainable
+from gumption.toolkit.algorithms import SAC, configured, delegated, settings_of
+from gumption.toolkit.nets import BatchNormMLP, FeatureExtractor, NormalizedMLP
+from gumption.toolkit.ops import Trainable, categorical_projection, polyak_update, trainable
 from gumption.toolkit.replay import Batch, ReplayAgent, ReplayState, Scales, ValueNormalizer
 from gumption.toolkit.settings import UNIT, Range, changed, setting
 
 SUPPORT = 5.5
 """The atoms reach this many units of normalised return on each side of zero."""
 MOST_UPDATES, UPDATE_SECONDS = 100_000, 2e-3
+
+
+class Learner(NamedTuple):
+    extractor: Trainable[FeatureExtractor]
+    actor: Trainable[NormalizedMLP]
+    critics: Trainable[tuple[BatchNormMLP, ...]]
+    targets: tuple[BatchNormMLP, ...]
+    log_alpha: Trainable[Array]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +58,8 @@ class XQC(ReplayAgent):
     def defaults(cls, problem: Problem) -> dict[str, Any]:
         """Updates take about as long as the steps do or, without a clock, a few minutes in all."""
         every = problem.steps / MOST_UPDATES
-        if problem.timed and (problem.compiled or problem.step_seconds):
-            every = UPDATE_SECONDS / max(problem.step_seconds, UPDATE_SECONDS / 8)
+        if problem.learning_seconds is not None:
+            every = UPDATE_SECONDS / max(problem.learning_seconds, UPDATE_SECONDS / 8)
         every = 2.0 ** round(math.log2(min(max(every, 1), 64)))
         chosen = super().defaults(problem) | {
             "train_every": every,
@@ -75,15 +83,15 @@ class XQC(ReplayAgent):
     def support(self) -> np.ndarray:
         return np.linspace(-SUPPORT, SUPPORT, self.atoms, dtype=np.float32)
 
-    def init_learner(self, spec: Spec, key: Array) -> SACLearner:
+    def init_learner(self, spec: Spec, key: Array) -> Learner:
         actor_key, *critic_keys = jax.random.split(key, 2 + (self.pessimism > 0))
         extractor = self.new_extractor(spec, key, beside_actions=True)
-        width, dimensions = extractor.width, spec.actions.continuous
-        actor = NormalizedMLP([width, *self.hidden, 2 * dimensions], actor_key, output_gain=0.01)
-        sizes = [width + dimensions, *self.hidden, self.atoms]
+        width, dimensions, hidden = extractor.width, spec.actions.continuous, self.sac.hidden
+        actor = NormalizedMLP([width, *hidden, 2 * dimensions], actor_key, output_gain=0.01)
+        sizes = [width + dimensions, *hidden, self.atoms]
         critics = tuple(BatchNormMLP(sizes, key, output_gain=0.1) for key in critic_keys)
         online = trainable(extractor), trainable(actor), trainable(critics)
-        return SACLearner(*online, critics, trainable(jnp.zeros(())))
+        return Learner(*online, critics, trainable(jnp.zeros(())))
 
     def scales(self, value_normalizer: ValueNormalizer) -> Scales:
         """Values run on past a time limit, so they may be far larger than any return so far."""
@@ -126,11 +134,11 @@ class XQC(ReplayAgent):
         return jnp.mean(alpha * log_prob - self.q(critics, features, action)), -log_prob.mean()
 
     def update(
-        self, learner: SACLearner, scales: Scales, batch: Batch, key: Array, clock: Clock
-    ) -> tuple[SACLearner, Metrics]:
+        self, learner: Learner, scales: Scales, batch: Batch, key: Array, clock: Clock
+    ) -> tuple[Learner, Metrics]:
         (target_key, actor_key), size = jax.random.split(key), len(batch.reward)
         (extractor, actor, critics, *_), rate = learner, self.rate(clock)
-        alpha = self.sac.alpha(learner)
+        alpha = self.sac.alpha(learner.log_alpha)
 
         features, backpropagate = jax.vjp(
             lambda net: net(scales.obs_normalizer, batch.obs), extractor.net
@@ -170,4 +178,4 @@ class XQC(ReplayAgent):
         slow = polyak_update(learner.targets, critics.net, self.sac.target_rate)
         metrics = {"critic_loss": loss, "value": scales.value(jnp.mean(targets @ self.support))}
         metrics |= {"entropy": entropy, "temperature": alpha}
-        return SACLearner(extractor, actor, critics, slow, log_alpha), metrics
+        return Learner(extractor, actor, critics, slow, log_alpha), metrics

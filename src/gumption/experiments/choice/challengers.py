@@ -9,8 +9,6 @@ from gumption.algorithms.registry import OFFERED
 from gumption.core.capabilities import Capability
 from gumption.core.spec import Spec
 from gumption.experiments.choice.candidates import (
-    COSTLY_STEP_SECONDS,
-    MANY_MOTORS,
     TABLE,
     Probed,
     fits,
@@ -31,6 +29,8 @@ STARTUP_SECONDS = 7
 """A round has this on top of its share of the time, since a challenger must compile."""
 MOST_UPDATES = 100_000
 """Under a budget of steps, an off-policy challenger would make at most this many updates."""
+MANY_MOTORS = 3
+"""The cost of action noise adds up over dimensions, and from this many it may swamp the reward."""
 REPLAYS = "it learns from each step many times"
 WIDE_TASK = 64
 """From this many observed numbers or action outputs, a wider network is tried."""
@@ -98,7 +98,7 @@ def _portfolio(probed: Probed, choice: Choice) -> Iterator[Challenger]:
     if spec.has_images:
         return
     yield Challenger("xqc", REPLAYS)
-    if not (is_quick := probed.step_seconds < COSTLY_STEP_SECONDS or choice.config.steps):
+    if probed.is_costly(choice.options):
         yield _dqn(probed, choice)
     gentle = Challenger("ppo", "it explores with less noise", {"initial_std": 0.3})
     if spec.actions.continuous >= MANY_MOTORS:
@@ -112,7 +112,7 @@ def _portfolio(probed: Probed, choice: Choice) -> Iterator[Challenger]:
     yield _refinement("it remembers the episode so far", recurrent=True)._replace(sign="")
     reason, linear = "it compares whole episodes, however late they pay", {"hidden": ()}
     yield Challenger("cem", reason, sizes=linear | {"population": 32}, hint=LATE_PAY)
-    if is_quick:
+    if not probed.is_costly(choice.options):
         yield _dqn(probed, choice)
     if probed.shows_state:
         yield Challenger(TABLE.algo, "it keeps a value for each state")
@@ -132,7 +132,7 @@ def _dqn(probed: Probed, choice: Choice) -> Challenger:
     """Many environments and few, large updates, so that it is not far slower than the leader."""
     steps, is_timed = choice.problem.steps, choice.config.steps is None
     every = 8.0 if is_timed else max(8.0, steps / MOST_UPDATES)
-    sizes = {"num_envs": min(16, probed.copies.most or 16), "rollout_steps": 16}
+    sizes: dict[str, float] = {"num_envs": min(16, probed.copies.most or 16), "rollout_steps": 16}
     sizes |= {"train_every": every, "batch_size": 256, "target_rate": 0.05}
     return Challenger("dqn", REPLAYS, sizes=sizes)
 

@@ -58,7 +58,7 @@ def configure(
         pretrained=bool(options.earlier),
         timed=options.time is not None,
         given=settings,
-        step_seconds=probed.step_seconds if options.time else 0.0,
+        learning_seconds=probed.learning_seconds(options),
     )
     for feature in active(features, settings):
         problem = feature.problem(problem, kind)

@@ -21,7 +21,7 @@ from gumption.experiments.pools.base import POLL_SECONDS, Job, Pool, Reply, This
 from gumption.experiments.pools.processes import Processes
 from gumption.experiments.race import schedule
 from gumption.experiments.race.stint import Standing, Stint, StintJob
-from gumption.training.config import RunConfig
+from gumption.training.config import Json, RunConfig
 from gumption.training.evaluate.comparison import earns_as_much
 from gumption.training.opening import resume_session, run_to_end
 from gumption.training.options import ResumeOverrides
@@ -181,7 +181,7 @@ class Racer:
         stays &= inputs.stored_features == session.inputs.stored_features
         retreat, challenger = map(self._folder.challenger, (race.leader, index))
         race = schedule.with_new_leader(race, index, stays)
-        kept = {"tensorboard": config.tensorboard, "start_digest": config.start_digest}
+        kept: Json = {"tensorboard": config.tensorboard, "start_digest": config.start_digest}
         challenger.write_config(replace(challenger.read_config(), race=race, **kept))
         self._sessions.close()
         if stays:

@@ -59,12 +59,12 @@ class Stint:
         """It trains to a fixed step, so a stint that was interrupted ends as it would have."""
         self.settle(session)
         left = self.steps and self.collected_before + self.steps - session.loop.collector.steps
+        least = 1e-3
         if left is None and self.seconds:
             session.advance(1)  # this compiles, which must not be all that a challenger does
-            left_seconds = self.made_at + self.seconds - time.time()
-            session.advance(None, max(left_seconds, TRAINING_SHARE * self.seconds))
-        elif left is None or left > 0:
-            seconds = self.seconds and max(1e-3, self.made_at + self.seconds - time.time())
+            least = TRAINING_SHARE * self.seconds
+        if left is None or left > 0:
+            seconds = self.seconds and max(least, self.made_at + self.seconds - time.time())
             session.advance(left, seconds)
 
     def settle(self, session: Session) -> None:
