@@ -63,7 +63,7 @@ def ring(home: Path, seed: int) -> Figures:
 
 
 def walking(home: Path, seed: int) -> Figures:
-    run = train(home, seed, f"{WALKER} --steps 5e5")
+    run = train(home, seed, f"{WALKER} --algo sac --steps 5e5")
     if seed == 0:
         pictures.walker(home)
     return {"return": score(home, 100)["return_mean"], "seconds": run["seconds"]}

@@ -24,15 +24,16 @@ GROUPS = {
         "Pendulum-v1 --algo sac --steps 15000",
         "Pendulum-v1 --algo td3 --steps 15000",
         "Pendulum-v1 --algo simba --steps 10000",
+        "Pendulum-v1 --algo xqc --steps 10000",
         "Acrobot-v1 --algo es",
         "Acrobot-v1 --algo cem",
         "CartPole-v1 --algo annealing",
     ],
-    "cheetah": ["HalfCheetah-v5 --algo simba --steps 100000"],
+    "cheetah": [f"HalfCheetah-v5 --algo {algo} --steps 100000" for algo in ("xqc", "simba")],
     "motors": [
-        f"{task} --steps 200000{options}"
+        f"{task} --steps 200000 --algo {algo}"
         for task in ("Hopper-v5", "HalfCheetah-v5")
-        for options in ("", " --algo ppo")
+        for algo in ("sac", "ppo")
     ],
     "minatar": [
         "minatar-breakout --steps 5e6",

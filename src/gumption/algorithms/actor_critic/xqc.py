@@ -68,9 +68,12 @@ class XQC(ReplayAgent):
             "target_rate": min(0.01 * every, 0.04),
             "learning_rate": 2e-3 if every > 2 else 1e-3,
         }
-        # The exploration in later steps biases a return, which pays only where actions are many.
-        if problem.spec.actions.continuous < 3 or every == 1:
+        is_high_dimensional = problem.spec.actions.continuous >= 3
+        # Exploration biases an n-step return, which is worthwhile only where updates are scarce.
+        if every == 1 or not is_high_dimensional:
             chosen |= {"n_steps": 1, "target_rate": min(every / 80, 0.1)}
+        if is_high_dimensional and every <= 2 and not (problem.timed or problem.images):
+            chosen |= {"hidden": (256, 256)}
         if problem.given.get("hold_noise"):
             chosen |= {"rollout_steps": 16, "target_entropy": 0.0}
         return actor_critic_defaults(problem, chosen)
