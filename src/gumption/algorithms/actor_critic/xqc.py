@@ -73,7 +73,7 @@ class XQC(ReplayAgent):
         if every == 1 or not is_high_dimensional:
             chosen |= {"n_steps": 1, "target_rate": min(every / 80, 0.1)}
         if is_high_dimensional and every <= 2 and not (problem.timed or problem.images):
-            chosen |= {"hidden": (256, 256)}
+            chosen |= {"hidden": (192, 192)}
         if problem.given.get("hold_noise"):
             chosen |= {"rollout_steps": 16, "target_entropy": 0.0}
         return actor_critic_defaults(problem, chosen)
