@@ -25,7 +25,7 @@ from gumption.toolkit.settings import UNIT, Range, changed, setting
 
 SUPPORT = 5.5
 """The atoms reach this many units of normalised return on each side of zero."""
-MOST_UPDATES, UPDATE_SECONDS = 100_000, 2e-3
+MOST_UPDATES, UPDATE_SECONDS, FEWEST_RENEWALS = 100_000, 2e-3, 100
 
 
 class Learner(NamedTuple):
@@ -71,7 +71,9 @@ class XQC(ReplayAgent):
         is_high_dimensional = problem.spec.actions.continuous >= 3
         # Exploration biases an n-step return, which is worthwhile only where updates are scarce.
         if every == 1 or not is_high_dimensional:
-            chosen |= {"n_steps": 1, "target_rate": min(every / 80, 0.1)}
+            # Values spread one step per renewal of the target, so a short run renews it faster.
+            rate = max(every / 80, FEWEST_RENEWALS * every / problem.steps)
+            chosen |= {"n_steps": 1, "target_rate": min(rate, 0.1)}
         if is_high_dimensional and every <= 2 and not (problem.timed or problem.images):
             chosen |= {"hidden": (192, 192)}
         if problem.given.get("hold_noise"):
