@@ -74,6 +74,8 @@ class XQC(ReplayAgent):
             # Values spread one step per renewal of the target, so a short run renews it faster.
             rate = max(every / 80, FEWEST_RENEWALS * every / problem.steps)
             chosen |= {"n_steps": 1, "target_rate": min(rate, 0.1)}
+        if not is_high_dimensional:  # for precise actions, even close to a bound
+            chosen |= {"final_entropy": SAC.final_entropy}
         if is_high_dimensional and every <= 2 and not (problem.timed or problem.images):
             chosen |= {"hidden": (192, 192)}
         if problem.given.get("hold_noise"):
