@@ -61,7 +61,7 @@ class Race:
     round_seconds: float | None = None
     """A round ends with the first of these two."""
     score_steps: int = 0
-    """About how many steps a score takes. It is shared, so that all play the same episodes."""
+    """About how many steps a score takes. With episodes of one length, all play as many."""
     uses_spare_cores: bool = False
     """Whether challengers train beside the leader, and not only when it has stalled."""
     first_return: float | None = None

@@ -9,13 +9,13 @@ from gumption.core.records import Obs
 from gumption.core.spaces.observations import empty_obs
 from gumption.core.spaces.vectors import action_features, observation_features
 from gumption.core.spec import Spec
+from gumption.features.history.hidden_state import WIDEST_HISTORY
 from gumption.training.evaluate.evaluator import Evaluator, Move
 from gumption.training.evaluate.players import RulePlayer
 from gumption.training.inputs import Rule
 
 TEST_STEPS = 30
-LONGEST_HISTORY, WIDEST_HISTORY = 16, 300
-"""The most steps in the history, and the most numbers."""
+LONGEST_HISTORY = 16
 
 
 class Forgetting(RulePlayer):
